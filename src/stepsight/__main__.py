@@ -1,0 +1,3 @@
+from stepsight.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The command line: a thin front on the library. Heavy imports wait inside the commands."""
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from stepsight.cli import corpus, demo, models, research
+from stepsight.cli.output import complain
+from stepsight.errors import StepsightError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Videos": [corpus.add, corpus.info, corpus.caption],
+    "Models": [models.train, models.evaluate, models.plan],
+    "Research": [research.import_benchmark, research.windows, research.reproduce],
+    "First look": [demo.demo],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        name = {"evaluate": "eval", "import_benchmark": "import"}.get(command.__name__)
+        app.command(name, rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stepsight {version('stepsight')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Read how-to videos as procedures."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in a message and status 2, never in a traceback."""
+    logging.basicConfig(format="note: %(message)s")
+    try:
+        app(arguments, prog_name="stepsight")
+    except StepsightError as error:
+        complain("error", error)
+        sys.exit(2)
+    except OSError as error:
+        complain("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(2)

@@ -1,0 +1,89 @@
+"""Importing a benchmark: its labels, and whichever of its feature or video files are at hand."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from stepsight.corpus.catalogue import put_setting, transaction
+from stepsight.corpus.ingest import Added, AddOptions, ingest
+from stepsight.corpus.sources import Source, find_files
+from stepsight.corpus.store import Corpus
+from stepsight.errors import StepsightError
+from stepsight.files import existing
+from stepsight.formats.benchmarks import read_benchmark
+from stepsight.formats.features import FEATURE_SUFFIXES
+from stepsight.formats.step_table import StepTable
+from stepsight.media import VIDEO_SUFFIXES
+
+# Where the published releases keep their features, in order of preference.
+_FEATURE_FOLDERS = ("processed_data", "full_npy", "crosstask_features", "features")
+
+
+def import_benchmark(
+    name: str,
+    root: Path | str,
+    corpus: Path | str,
+    *,
+    features: Path | str | None = None,
+    videos: Path | str | None = None,
+    encoder: str | None = None,
+    rate: float | None = None,
+) -> Added:
+    """Import "crosstask", "coin" or "niv" from the label files under `root`.
+
+    Features come from `features`, or from the release's usual folder. Video files, from
+    `videos` or root/videos, are embedded if there are no features and else kept for captions.
+    The result's `labels_without_video` names the listed videos that have no file.
+    """
+    root, corpus = Path(root), Path(corpus)
+    listed = read_benchmark(name, root)
+    usual = next((root / sub for sub in _FEATURE_FOLDERS if (root / sub).is_dir()), None)
+    feature_files = _by_stem(Path(features) if features else usual, FEATURE_SUFFIXES)
+    beside = root / "videos" if (root / "videos").is_dir() else None
+    video_files = _by_stem(Path(videos) if videos else beside, VIDEO_SUFFIXES)
+
+    sources = []
+    for video in listed:
+        pixels = _first(video.aliases, video_files)
+        if path := _first(video.aliases, feature_files) if feature_files else pixels:
+            sources.append(replace(Source.of(path, video.name), pixels=pixels))
+    if not sources:
+        raise StepsightError(
+            f"{root}: none of the {len(listed)} listed videos has a feature or video file, such "
+            f"as {listed[0].aliases[0]}.npy; give their folder with --features or --videos"
+        )
+    table = StepTable({video.name: video.labels for video in listed})
+    result = ingest(corpus, sources, table, AddOptions(encoder, rate))
+    if result.added or result.unchanged:
+        with transaction(corpus, write=True) as db:
+            put_setting(db, "benchmark", name)
+    return result
+
+
+def attach_videos(corpus: Corpus, folder: Path) -> Corpus:
+    """Record where the video files of a corpus's features are, matching them by name."""
+    files = _by_stem(folder, VIDEO_SUFFIXES)
+
+    def aliases(name: str) -> list[str]:
+        """CrossTask's names begin with a task id that its video files lack."""
+        return [name, name.partition("_")[2]] if corpus.benchmark == "crosstask" else [name]
+
+    found = [
+        (json.dumps([str(path.resolve())]), video.name)
+        for video in corpus.videos.values()
+        if video.kind != "stills" and (path := _first(aliases(video.name), files))
+    ]
+    if not found:
+        raise StepsightError(f"{folder}: no video file here is named after a video of the corpus")
+    with transaction(corpus.path, write=True) as db:
+        db.executemany("UPDATE videos SET sources = ? WHERE name = ?", found)
+    return Corpus.open(corpus.path)
+
+
+def _by_stem(folder: Path | None, suffixes: frozenset[str]) -> dict[str, Path]:
+    return {path.stem: path for path in find_files(existing(folder), suffixes)} if folder else {}
+
+
+def _first(aliases: Iterable[str], files: dict[str, Path]) -> Path | None:
+    return next((files[alias] for alias in aliases if alias in files), None)

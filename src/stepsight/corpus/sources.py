@@ -1,0 +1,94 @@
+"""The files that a video's rows come from."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stepsight.corpus.store import Kind
+from stepsight.errors import StepsightError
+from stepsight.files import digest, existing
+from stepsight.formats.features import FEATURE_SUFFIXES, read_features
+from stepsight.formats.tables import tidy
+from stepsight.media import VIDEO_SUFFIXES
+from stepsight.progress import bar
+from stepsight.types import Array, FeatureSpace
+
+
+@dataclass(frozen=True)
+class Source:
+    """A video file, a feature file, or an ordered set of pictures.
+
+    `pixels` is the video that a feature file was made from, if it is at hand for captions.
+    """
+
+    name: str
+    kind: Kind
+    paths: tuple[Path, ...]
+    pixels: Path | None = None
+
+    @classmethod
+    def of(cls, path: Path, name: str | None = None) -> "Source":
+        kind: Kind = "features" if path.suffix.lower() in FEATURE_SUFFIXES else "video"
+        return cls(name or tidy(path.stem), kind, (path,))
+
+    def __str__(self) -> str:
+        return str(self.paths[0])
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256("".join(map(digest, self.paths)).encode()).hexdigest()[:32]
+
+    def pixel_files(self) -> list[str]:
+        paths = self.paths if self.kind != "features" else [self.pixels] if self.pixels else []
+        return [str(path.resolve()) for path in paths]
+
+    def rows(self, space: FeatureSpace) -> Array:
+        """(rows, dimension): read from a feature file, or embedded by the encoder of `space`."""
+        if self.kind == "features":
+            return read_features(self.paths[0])
+
+        from stepsight.encoders.pictures import encoder_for
+        from stepsight.media.picture import read_picture
+        from stepsight.media.video import declared_seconds, frames_at_rate
+
+        encoder = encoder_for(space, self)
+        if self.kind == "stills":
+            return encoder.embed(map(read_picture, self.paths))
+        expected = round((declared_seconds(self.paths[0]) or 0) * space.rate)
+        batches = []
+        with bar(f"embedding {self.name}", expected or None, "frame") as progress:
+            for batch in encoder.batches(frames_at_rate(self.paths[0], space.rate)):
+                batches.append(batch)
+                progress.update(len(batch))
+        return np.concatenate(batches)
+
+
+def find_files(folder: Path, suffixes: frozenset[str]) -> Iterator[Path]:
+    """The files of these kinds under `folder`, leaving out hidden ones and stored corpora."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if path.is_dir():
+            links_back = path.is_symlink() and folder.resolve().is_relative_to(path.resolve())
+            if not (links_back or any((path / own).exists() for own in _OWN_FOLDERS)):
+                yield from find_files(path, suffixes)
+        elif path.suffix.lower() in suffixes:
+            yield path
+
+
+_OWN_FOLDERS = ("corpus.sqlite", "model.json")
+
+
+def find_sources(paths: Iterable[Path]) -> list[Source]:
+    """The videos and feature files at or under `paths`."""
+    sources: list[Source] = []
+    for path in map(existing, paths):
+        found = (
+            list(find_files(path, VIDEO_SUFFIXES | FEATURE_SUFFIXES)) if path.is_dir() else [path]
+        )
+        if not found:
+            raise StepsightError(f"{path}: no videos or feature files in this folder")
+        sources += map(Source.of, found)
+    return sources

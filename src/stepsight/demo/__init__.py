@@ -1,0 +1,1 @@
+"""A small set of drawn how-to videos, to try the whole pipeline without any data."""

@@ -1,0 +1,1 @@
+"""Reports on test videos, and the papers' tables."""

@@ -1,0 +1,76 @@
+"""Scoring a model's plans on a corpus's test windows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stepsight.corpus import Corpus, Video
+from stepsight.corpus.captions import Captions
+from stepsight.errors import FeatureMismatchError, StepsightError
+from stepsight.metrics.distributions import PAPER_SAMPLES, References
+from stepsight.metrics.intervals import summarise
+from stepsight.metrics.plans import plan_scores
+from stepsight.model import Model
+from stepsight.planning.examples import Examples, Queries
+from stepsight.protocols.windows import Protocol
+from stepsight.types import Array
+
+
+def evaluate_planning(
+    model: Model,
+    corpus: Corpus,
+    videos: Sequence[Video],
+    protocol: Protocol,
+    horizons: Sequence[int] = (),
+    samples: int | None = None,
+    *,
+    uncertainty: bool = False,
+) -> dict[str, dict[str, Any]]:
+    """The figures of each horizon that has windows among `videos`, by horizon."""
+    manifest = model.manifest
+    wanted = [model.served(horizon) for horizon in horizons] or model.horizons
+    captions = Captions.of(corpus) if manifest.text else None
+    if captions and captions.source and captions.source != manifest.text:
+        raise FeatureMismatchError(
+            f"the corpus has captions of {captions.source}, but the model of {manifest.text}"
+        )
+    # Steps that the model never saw get ids of their own, and so count as wrong.
+    vocabulary = manifest.vocabulary.extended(videos)
+    examples = Examples.of(corpus, videos, vocabulary, protocol, captions)
+    count, seed = model.sample_count(samples), manifest.settings.seed
+    report = {}
+    for horizon in wanted:
+        if not len(examples.labelled.windows(horizon)):
+            if horizons:
+                raise StepsightError(f"no test video has {horizon} labelled steps")
+            continue
+        queries, scored = examples.queries(horizon), protocol.scored(horizon)
+        best = model.planner.rank(queries.start, queries.goal, horizon, 1, count, seed)
+        scores = plan_scores(best.steps[:, 0, :scored], queries.steps[:, :scored])
+        scores["task_accuracy"] = 100.0 * (best.task[:, 0] == queries.task)
+        if uncertainty:
+            scores |= _distribution_scores(model, queries, len(vocabulary.steps))
+        report[str(horizon)] = describe(scores, queries.video, protocol) | {"samples": count}
+    return report
+
+
+def describe(scores: dict[str, Array], video: Array, protocol: Protocol) -> dict[str, Any]:
+    """One horizon's entry in a report."""
+    counts = {"windows": len(video), "videos": len(np.unique(video))}
+    return {"protocol": protocol.name, **counts, **summarise(scores, video)}
+
+
+def _distribution_scores(model: Model, queries: Queries, vocabulary_size: int) -> dict[str, Array]:
+    """From 1,500 samples a window, drawn by DDIM as the paper does for these figures."""
+    references = References(queries.steps, vocabulary_size)
+    horizon, seed = queries.steps.shape[1], model.manifest.settings.seed
+    parts, done = defaultdict(list), 0
+    for _, drawn in model.planner.samples(
+        queries.start, queries.goal, horizon, PAPER_SAMPLES, seed, sampler="ddim"
+    ):
+        for name, values in references.scores(slice(done, done + len(drawn)), drawn).items():
+            parts[name].append(values)
+        done += len(drawn)
+    return {name: np.concatenate(values) for name, values in parts.items()}

@@ -1,0 +1,153 @@
+"""The frames that a player shows at given times. Time zero is the first shown frame."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+from PIL import Image
+
+from stepsight import limits
+from stepsight.errors import StepsightError, UnreadableFileError
+
+# Containers round timestamps to as little as a millisecond.
+_TICK = 1e-3
+# Decoding forward is cheaper than seeking over gaps shorter than this many seconds.
+_SEEK_GAP = 8.0
+# A file is cut off if its data ends this many seconds before its header says.
+_CUT_OFF = 2.0
+_NO_PROTOCOLS = {"protocol_whitelist": "none"}
+
+
+class _Shown(NamedTuple):
+    frame: av.VideoFrame
+    since: float
+    until: float
+
+
+def declared_seconds(path: Path) -> float | None:
+    """The length in the file's header; browser recordings have none."""
+    with _opened(path) as reader:
+        return reader.declared
+
+
+def frames_at_rate(path: Path, rate: float) -> Iterator[Image.Image]:
+    """The frames shown at 0, 1/rate, 2/rate, ... seconds, to the end of the video."""
+    with _opened(path) as reader:
+        row = 0
+        for shown in reader.shown():
+            if shown.until > limits.VIDEO_SECONDS:
+                raise UnreadableFileError(path, _TOO_LONG)
+            while row == 0 or row / rate < shown.until - _TICK:
+                yield reader.picture(shown.frame)
+                row += 1
+
+
+def frames_at(path: Path, times: Sequence[float], slack: float = 1.0) -> Iterator[Image.Image]:
+    """The frames shown at ascending `times`; up to `slack` seconds past the end, the last one."""
+    with _opened(path) as reader:
+        frames = reader.shown()
+        current = next(frames)
+        for time in times:
+            if time - current.until > _SEEK_GAP:
+                frames = reader.shown_from(time)
+                current = next(frames)
+            while time >= current.until - _TICK and (following := next(frames, None)):
+                current = following
+            if time > current.until + slack:
+                raise StepsightError(f"{path}: {time:g} s is past its end at {current.until:.1f} s")
+            yield reader.picture(current.frame)
+
+
+_TOO_LONG = f"longer than the limit of {limits.VIDEO_SECONDS // 3600} hours"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["_Reader"]:
+    try:
+        # A file object keeps FFmpeg from reading a name as a protocol; the empty whitelist
+        # keeps a playlist in disguise from opening anything else.
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", options=_NO_PROTOCOLS, metadata_errors="ignore") as opened,
+        ):
+            yield _Reader(path, opened)
+    except (av.FFmpegError, OSError) as error:
+        raise UnreadableFileError(path, f"not a readable video ({error.strerror})") from error
+
+
+class _Reader:
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        streams = [
+            stream
+            for stream in container.streams.video
+            if not stream.disposition & av.stream.Disposition.attached_pic
+        ]
+        if not streams:
+            raise UnreadableFileError(path, "it has no video stream")
+        self.path, self.container, self.stream = path, container, streams[0]
+        self.stream.thread_type = "AUTO"
+        self.declared = container.duration / av.time_base if container.duration else None
+        if self.declared and self.declared > limits.VIDEO_SECONDS:
+            raise UnreadableFileError(path, _TOO_LONG)
+        self.origin: float | None = None
+
+    def shown(self) -> Iterator[_Shown]:
+        """Each frame from the current position on, with the span for which it is on screen."""
+        usual_length = 1 / float(self.stream.guessed_rate or 25)
+        held, since = None, 0.0
+        for frame in self._decoded():
+            if self.origin is None:
+                self.origin = frame.time or 0.0
+            if frame.pts is not None:
+                time = frame.time - self.origin
+            else:
+                time = since + usual_length if held else 0.0
+            if held:
+                yield _Shown(held, since, time)
+            held, since = frame, time
+        if held is None:
+            raise UnreadableFileError(self.path, "it has no frames")
+        length = float(held.duration * held.time_base) if held.duration and held.time_base else 0
+        yield _Shown(held, since, since + (length or usual_length))
+
+    def shown_from(self, time: float) -> Iterator[_Shown]:
+        """`shown`, from a frame at or before `time`."""
+        # Formats without an index can land after their target, so step back until one does not.
+        for lead in (0.0, 2.0, 16.0, 128.0, time + 16.0):
+            target = (self.origin or 0.0) + min(time, self.declared or time) - lead
+            self.container.seek(round(target / (self.stream.time_base or 1)), stream=self.stream)
+            frames = self.shown()
+            try:
+                first = next(frames)
+            except UnreadableFileError:
+                continue
+            if first.since <= time + _TICK:
+                return itertools.chain([first], frames)
+        raise UnreadableFileError(self.path, f"cannot seek to {time:g} s")
+
+    def picture(self, frame: av.VideoFrame) -> Image.Image:
+        """The frame upright, in RGB, with square pixels."""
+        width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
+        image = Image.fromarray(frame.to_ndarray(width=width, format="rgb24"))
+        return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+
+    def _decoded(self) -> Iterable[av.VideoFrame]:
+        reached = 0.0
+        for packet in self.container.demux():
+            if packet.pts is not None and packet.time_base:
+                reached = max(
+                    reached, float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                )
+            if packet.stream is not self.stream:
+                continue
+            if packet.is_corrupt:
+                raise UnreadableFileError(self.path, f"damaged or cut off at {reached:.1f} s")
+            yield from self.stream.decode(packet)
+        if self.declared and 0 < reached < self.declared - _CUT_OFF:
+            raise UnreadableFileError(
+                self.path, f"cut off at {reached:.1f} s of {self.declared:.1f} s"
+            )

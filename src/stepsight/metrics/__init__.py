@@ -1,0 +1,1 @@
+"""Scores of predictions, in percent unless they are divergences."""

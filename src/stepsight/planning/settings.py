@@ -1,0 +1,58 @@
+"""Every variant of the planner as settings of one implementation, with the tuned defaults."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from stepsight import limits
+from stepsight.settings import Settings
+from stepsight.training.schedule import Schedule
+
+Horizon = Annotated[int, Field(ge=2, le=limits.HORIZON)]
+UNET_MIN_HORIZON = 3
+
+
+class PlanningSettings(Settings):
+    """docs/settings.md explains each field."""
+
+    horizons: tuple[Horizon, ...] = ()
+    protocol: Literal["centred", "pdpp", "single"] = "centred"
+    merge_steps: bool | None = None
+
+    inputs: Literal["visual", "text", "both"] = "visual"
+    observation: Literal["whitened", "raw"] = "whitened"
+    jitter: bool = True
+    scene_noise: NonNegativeFloat = 0.7
+    frame_noise: NonNegativeFloat = 1.0
+
+    classifier: Literal["discriminant", "mlp", "transformer"] = "discriminant"
+    calibrate: bool = True
+    classifier_schedule: Schedule = Schedule(steps=300, epochs=20, rate=5e-4, warmup=30)
+
+    denoiser: Literal["compact", "unet"] = "compact"
+    compact_width: PositiveInt = 128
+    unet_width: Annotated[int, Field(gt=0, multiple_of=32)] = 256
+    mask: Literal["hard", "soft", "none"] = "hard"
+    process: Literal["diffusion", "deterministic", "noise"] = "diffusion"
+    levels: Annotated[int, Field(ge=2, le=10_000)] = 200
+    end_weight: PositiveFloat = 10.0
+    schedule: Schedule = Schedule(steps=800, epochs=60, rate=3e-3, warmup=50, weight_decay=0.1)
+    keep: Literal["loss", "success"] = "loss"
+    refit: bool = True
+
+    sampler: Literal["ddim", "ancestral"] = "ddim"
+    ddim_steps: PositiveInt = 10
+    samples: Annotated[int, Field(gt=0, le=limits.SAMPLES)] = 128
+
+    @property
+    def uses_text(self) -> bool:
+        return self.inputs != "visual"
+
+    @model_validator(mode="after")
+    def _unet_has_room(self) -> Self:
+        if (
+            self.denoiser == "unet"
+            and min(self.horizons, default=UNET_MIN_HORIZON) < UNET_MIN_HORIZON
+        ):
+            raise ValueError(f"the U-Net needs a horizon of {UNET_MIN_HORIZON} or more")
+        return self

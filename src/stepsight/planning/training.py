@@ -1,0 +1,146 @@
+"""Training the diffusion planner: the task classifier first, then the denoiser."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stepsight.calibration import fit_sharpness
+from stepsight.device import autocast, device
+from stepsight.planning.classifiers import Discriminant
+from stepsight.planning.diffusion import Batch, DiffusionPlanner
+from stepsight.planning.examples import Examples, Queries, TrainingSet
+from stepsight.training.journal import Journal
+from stepsight.training.loop import Run, Validate, fit, seeded
+from stepsight.training.schedule import Schedule
+
+_VALIDATION_WINDOWS = 2000
+_DISCRIMINANT_PAIRS = 40_000
+
+
+@dataclass
+class Choices:
+    """What validation videos chose, for a second run on all videos to repeat."""
+
+    sharpness: float = 1.0
+    runs: dict[str, Run] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
+
+
+class Validation:
+    """Held-out windows, and the figures of a planner on them."""
+
+    def __init__(self, planner: DiffusionPlanner, queries: list[Queries], seed: int) -> None:
+        self.planner, self.queries, self.seed = planner, queries, seed
+        self.batches = [
+            Batch(
+                planner.observer(one.start),
+                planner.observer(one.goal),
+                torch.tensor(one.task, device=device()),
+                torch.tensor(one.steps, device=device()),
+            )
+            for one in queries
+        ]
+        self.task = torch.cat([batch.task for batch in self.batches])
+
+    @torch.no_grad()
+    def task_logits(self) -> Tensor:
+        return torch.cat([self.planner.classifier(b.start, b.goal) for b in self.batches])
+
+    def classifier_figures(self) -> dict[str, float]:
+        return {
+            "task_accuracy": 100 * (self.task_logits().argmax(1) == self.task).float().mean().item()
+        }
+
+    def success_rates(self, samples: int) -> dict[int, float]:
+        rates = {}
+        for one in self.queries:
+            horizon = one.steps.shape[1]
+            best = self.planner.rank(one.start, one.goal, horizon, 1, samples, self.seed).steps[
+                :, 0
+            ]
+            rates[horizon] = 100 * float((best == one.steps).all(1).mean())
+        return rates
+
+    def denoiser_figures(self) -> dict[str, float]:
+        """The figure that chooses the weights comes first."""
+        figures = {"success_rate": float(np.mean(list(self.success_rates(1).values())))}
+        if self.planner.settings.keep == "success":
+            return figures
+        with seeded(self.seed), autocast():  # the same noise at every check
+            losses = [self.planner.loss(batch) for batch in self.batches for _ in range(4)]
+        return {"negative_validation_loss": -torch.stack(losses).mean().item()} | figures
+
+
+def train_diffusion(
+    planner: DiffusionPlanner,
+    examples: Examples,
+    held_out: Examples | None,
+    *,
+    seed: int,
+    journal: Journal,
+    repeat: Choices | None = None,
+) -> Choices:
+    """Train on `examples`. The weights are chosen on `held_out`, or as they were for `repeat`."""
+    settings, earlier = planner.settings, repeat or Choices()
+    data = TrainingSet(examples, planner.observer, settings)
+    most = _VALIDATION_WINDOWS // len(settings.horizons)
+    queries = [held_out.queries(horizon, most) for horizon in settings.horizons] if held_out else []
+    queries = [one for one in queries if len(one.task)]
+    validation = Validation(planner, queries, seed) if queries else None
+    choices = Choices(earlier.sharpness)
+
+    def stage(
+        name: str, loss: Callable[[int], Tensor], schedule: Schedule, validate: Validate | None
+    ) -> None:
+        before = earlier.runs.get(name)
+        choices.runs[name] = fit(
+            planner.get_submodule(name),
+            loss,
+            schedule,
+            length=before.length if before else schedule.length(data.count),
+            stop_at=before.best_step if before else None,
+            seed=seed,
+            journal=journal.stage(name),
+            validate=validate,
+        )
+
+    def task_loss(step: int) -> Tensor:
+        batch = data.batch(step, settings.classifier_schedule.batch)
+        return functional.cross_entropy(planner.classifier(batch.start, batch.goal), batch.task)
+
+    def plan_loss(step: int) -> Tensor:
+        return planner.loss(data.batch(step, settings.schedule.batch))
+
+    if isinstance(planner.classifier, Discriminant):
+        size = min(16 * data.count, _DISCRIMINANT_PAIRS) // len(data.windows)
+        with seeded(seed):
+            pairs = [data.batch(at, size, noisy=False)[:3] for at in range(len(data.windows))]
+        planner.classifier.fit(*map(torch.cat, zip(*pairs)))
+    else:
+        stage(
+            "classifier",
+            task_loss,
+            settings.classifier_schedule,
+            validation.classifier_figures if validation else None,
+        )
+    if validation and settings.calibrate:
+        choices.sharpness = fit_sharpness(validation.task_logits(), validation.task)
+    planner.sharpness.fill_(choices.sharpness)
+    stage(
+        "denoiser",
+        plan_loss,
+        settings.schedule,
+        validation.denoiser_figures if validation else None,
+    )
+    planner.eval()
+    if validation:
+        rates = validation.success_rates(settings.samples)
+        choices.figures = validation.classifier_figures() | {
+            "success_rate": {str(horizon): rate for horizon, rate in rates.items()}
+        }
+    return choices

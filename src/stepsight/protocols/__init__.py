@@ -1,0 +1,1 @@
+"""Windows, clips and folds cut from a corpus."""

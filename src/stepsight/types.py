@@ -1,0 +1,78 @@
+"""The plain values that every layer passes around."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy.typing as npt
+
+from stepsight.errors import FeatureMismatchError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+EXTERNAL = "external"
+
+# A corpus holds named splits: its own, and those that some benchmarks define for one purpose.
+DEFAULT_SPLIT = "default"
+SINGLE_SPLIT = "single"
+RECOGNITION_SPLIT = "recognition"
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """One step and its span in seconds."""
+
+    step: str
+    start: float
+    end: float
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is known about one video: its task, its steps, and its side of each named split."""
+
+    task: str
+    steps: tuple[Segment, ...] = ()
+    splits: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps that lead from a start to a goal.
+
+    `captions` holds the verb phrases read from the two observations, if the model uses text.
+    """
+
+    task: str
+    steps: list[str]
+    probability: float
+    captions: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """Where feature rows come from. Rows are comparable only within one space."""
+
+    encoder: str
+    dimension: int
+    rate: float = 1.0
+    revision: str | None = None
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision[:8]}" if self.revision else ""
+        return f"{self.encoder}{revision} ({self.dimension} wide, {self.rate:g} rows a second)"
+
+    def require(self, other: "FeatureSpace", *, holder: str, newcomer: str) -> None:
+        """Refuse `other` unless its rows can be mixed with these."""
+        # A revision identifies the weights, so a moved encoder folder still matches.
+        same_encoder = (
+            self.revision == other.revision
+            if self.revision and other.revision
+            else self.encoder == other.encoder
+        )
+        same_shape = self.dimension == other.dimension and math.isclose(self.rate, other.rate)
+        if not (same_encoder and same_shape):
+            raise FeatureMismatchError(
+                f"{newcomer} has features of {other}, but {holder} has features of {self}"
+            )
