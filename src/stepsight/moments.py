@@ -11,7 +11,7 @@ from stepsight.errors import StepsightError
 from stepsight.files import existing
 from stepsight.formats.features import FEATURE_SUFFIXES, as_rows, read_features, require_width
 from stepsight.formats.times import parse_time
-from stepsight.media import PICTURE_SUFFIXES
+from stepsight.media import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from stepsight.protocols.windows import OBSERVATION_ROWS, End, Protocol
 from stepsight.types import Array, FeatureSpace
 
@@ -84,7 +84,8 @@ def split_time(text: str) -> tuple[Path, float | None]:
     name, at, time = text.rpartition("@")
     if not at or Path(text).exists():
         return existing(text), None
-    path = existing(name if Path(name).is_file() or not Path(text).suffix[1:2].isalpha() else text)
+    names_a_file = Path(text).suffix.lower() in FEATURE_SUFFIXES | PICTURE_SUFFIXES | VIDEO_SUFFIXES
+    path = existing(text if names_a_file else name)
     try:
         return path, parse_time(time)
     except ValueError as error:

@@ -13,16 +13,23 @@ from stepsight.errors import StepsightError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Videos": [corpus.add, corpus.info, corpus.caption],
-    "Models": [models.train, models.evaluate, models.plan],
-    "Research": [research.import_benchmark, research.windows, research.reproduce],
-    "First look": [demo.demo],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        name = {"evaluate": "eval", "import_benchmark": "import"}.get(command.__name__)
+
+def _register(panel: str, commands: dict[str, Callable[..., None]]) -> None:
+    for name, command in commands.items():
         app.command(name, rich_help_panel=panel)(command)
+
+
+_register("Videos", {"add": corpus.add, "info": corpus.info, "caption": corpus.caption})
+_register("Models", {"train": models.train, "eval": models.evaluate, "plan": models.plan})
+_register(
+    "Research",
+    {
+        "import": research.import_benchmark,
+        "windows": research.windows,
+        "reproduce": research.reproduce,
+    },
+)
+_register("First look", {"demo": demo.demo})
 
 
 def _print_version(asked: bool) -> None:

@@ -10,6 +10,7 @@ from stepsight.planning.noise import level_embedding, signal_levels
 _MASKED = -1e4
 # Caps the weight of the noisy plan in the logits, which is unbounded at the lowest levels.
 _MAX_TRUST = 30.0
+_EVIDENCE_GAIN = 10.0
 
 
 class CompactDenoiser(nn.Module):
@@ -27,6 +28,8 @@ class CompactDenoiser(nn.Module):
     ) -> None:
         super().__init__()
         self.width, self.longest = width, longest
+        # Adam moves every weight about as far, so without this wider features would learn faster.
+        self.gain = _EVIDENCE_GAIN / observation
         self.read = nn.Parameter(0.3 * torch.randn(longest, steps, width))
         self.write = nn.Parameter(torch.zeros(longest, steps, width))
         self.ends = nn.Parameter(torch.zeros(2, observation, steps))
@@ -43,7 +46,7 @@ class CompactDenoiser(nn.Module):
 
     def bind(self, given: Conditions) -> BoundDenoiser:
         """The denoiser of these queries. Their observations are encoded here, once."""
-        seen = torch.stack([given.start, given.goal]) @ self.ends / given.start.shape[1] ** 0.5
+        seen = torch.stack([given.start, given.goal]) @ self.ends * self.gain
         if given.steps is not None:
             seen = seen.gather(2, given.steps.expand(2, -1, -1))
         evidence = given.mask.log().clamp(min=_MASKED)[:, None, None].repeat(1, 1, given.horizon, 1)
@@ -68,6 +71,11 @@ class CompactDenoiser(nn.Module):
             return logits.softmax(-1)
 
         return denoise
+
+    @staticmethod
+    def error(estimate: Tensor, clean: Tensor) -> Tensor:
+        """Cross-entropy: it has the squared error's optimum, and does not stall on a softmax."""
+        return -(estimate * clean).sum(-1).clamp(min=1e-20).log()
 
 
 class _Columns:

@@ -94,7 +94,7 @@ class DiffusionPlanner(nn.Module):
         return Conditions(start, goal, task, mask, steps, horizon)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Algorithm 1: the squared error of the clean plan, summed over each window's matrix."""
+        """Algorithm 1: the error of the estimated clean plan, weighted by position."""
         count, horizon = batch.steps.shape
         given = self.conditions(batch.start, batch.goal, batch.task, horizon)
         clean = (
@@ -109,7 +109,8 @@ class DiffusionPlanner(nn.Module):
             noisy = add_noise(clean, noisy, self.signal[level, None, None, None])
         elif self.settings.process == "deterministic":
             noisy.zero_()
-        errors = (self.denoiser.bind(given)(noisy * mask, level) - clean).square().sum((0, 1, 3))
+        estimate = self.denoiser.bind(given)(noisy * mask, level)
+        errors = self.denoiser.error(estimate, clean).sum((0, 1))
         weights = torch.ones_like(errors)
         weights[[0, -1]] = self.settings.end_weight
         return (errors * weights).sum() / (count * weights.sum())
@@ -161,7 +162,7 @@ class DiffusionPlanner(nn.Module):
         seed: int,
         sampler: str,
     ) -> tuple[Array, Array]:
-        ends = self.observer(start), self.observer(goal)
+        ends = self.observer(start, "start"), self.observer(goal, "goal")
         given = self.conditions(*ends, self.task_logits(*ends).argmax(1), horizon)
         generators = [
             torch.Generator().manual_seed(zlib.crc32(b.tobytes(), zlib.crc32(a.tobytes(), seed)))

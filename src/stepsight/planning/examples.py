@@ -21,16 +21,8 @@ from stepsight.types import Array
 # (seconds into the step, whether a single row stands for all three). Users point at a moment
 # near a boundary, seldom at the boundary itself, and may give one picture.
 _EXACT = (0.0, False)
-_JITTERED = (
-    _EXACT,
-    (0, True),
-    (-1, False),
-    (1, False),
-    (2, True),
-    (3, False),
-    (5, False),
-    (8, False),
-)
+_JITTERED = (_EXACT, _EXACT, (1, False), (1, True), (3, False), (3, True), (5, False), (8, False))
+_USUAL_WIDTH = 768
 _LABELS_AT_ONCE = 2048
 _WHITENING_LABELS = 10_000
 
@@ -70,7 +62,7 @@ class Examples:
         """What is seen at one end of each label, moved into the step by at most half its length."""
         seconds, single = view
         length = self.labelled.length[labels]
-        shift = np.clip(seconds * self.corpus.space.rate, -length, length / 2).astype(np.int64)
+        shift = np.minimum(seconds * self.corpus.space.rate, length / 2).astype(np.int64)
         rows = self.labelled.rows(end)[labels] + (shift if end == "start" else -shift)[:, None]
         features = self.labelled.gather(self.corpus, labels, rows[:, [1, 1, 1]] if single else rows)
         frames = self.labelled.frames(labels, end) if self.captions else []
@@ -102,8 +94,7 @@ class TrainingSet:
         firsts = np.unique(np.concatenate([found[:, 0] for found in windows]))
         lasts = np.unique(np.concatenate([found[:, -1] for found in windows]))
         every = -(-len(firsts) // _WHITENING_LABELS)
-        start = examples.observe(firsts[::every], "start")
-        observer.fit(start.joined(examples.observe(lasts[::every], "goal")))
+        observer.fit(examples.observe(firsts[::every], "start"), examples.observe(lasts[::every], "goal"))
         self.starts = self._encode(examples, observer, firsts, "start")
         self.goals = self._encode(examples, observer, lasts, "goal")
         self.count = sum(map(len, windows))
@@ -133,9 +124,11 @@ class TrainingSet:
         if noisy and (self.settings.scene_noise or self.settings.frame_noise):
             # One vector added to both is another room; one of each is another moment.
             scene, *frames = torch.randn(3, *start.shape, device=device())
+            # Wide features average noise away; this keeps its effect the same at any width.
+            scale = (start.shape[1] / _USUAL_WIDTH) ** 0.5
             for end, frame in zip((start, goal), frames):
-                end.add_(scene, alpha=self.settings.scene_noise)
-                end.add_(frame, alpha=self.settings.frame_noise)
+                end.add_(scene, alpha=scale * self.settings.scene_noise)
+                end.add_(frame, alpha=scale * self.settings.frame_noise)
         return Batch(start, goal, chosen[:, 2], chosen[:, 3:])
 
     def _encode(self, examples: Examples, observer: Observer, labels: Array, end: End) -> Tensor:
@@ -145,5 +138,5 @@ class TrainingSet:
         for first in range(0, len(labels), _LABELS_AT_ONCE):
             chosen = slice(first, first + _LABELS_AT_ONCE)
             for at, view in enumerate(views):
-                encoded[chosen, at] = observer(examples.observe(labels[chosen], end, view))
+                encoded[chosen, at] = observer(examples.observe(labels[chosen], end, view), end)
         return encoded

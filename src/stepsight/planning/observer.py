@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from stepsight.device import device
 from stepsight.planning.settings import PlanningSettings
-from stepsight.protocols.windows import OBSERVATION_ROWS
+from stepsight.protocols.windows import OBSERVATION_ROWS, End
 from stepsight.types import Array
 from stepsight.whitening import Whitener
 
@@ -22,12 +22,6 @@ class Observations(NamedTuple):
 
     def take(self, chosen: slice | Array) -> "Observations":
         return Observations(self.rows[chosen], None if self.text is None else self.text[chosen])
-
-    def joined(self, other: "Observations") -> "Observations":
-        texts = [text for text in (self.text, other.text) if text is not None]
-        return Observations(
-            np.concatenate([self.rows, other.rows]), np.concatenate(texts) if texts else None
-        )
 
 
 class Observer(nn.Module):
@@ -48,17 +42,27 @@ class Observer(nn.Module):
             {part: nn.Identity() if self.raw else Whitener(widths[part]) for part in self.parts}
         )
 
-    def fit(self, seen: Observations) -> None:
+    def fit(self, start: Observations, goal: Observations) -> None:
         for part, scale in self.scale.items():
             if isinstance(scale, Whitener):
-                scale.fit(self._part(seen, part))
+                scale.fit(torch.cat([self._part(start, "start", part), self._part(goal, "goal", part)]))
 
-    def forward(self, seen: Observations) -> Tensor:
+    def forward(self, seen: Observations, end: End) -> Tensor:
         """(moments, width)."""
-        return torch.cat([self.scale[part](self._part(seen, part)) for part in self.parts], dim=1)
+        return torch.cat([self.scale[part](self._part(seen, end, part)) for part in self.parts], 1)
 
-    def _part(self, seen: Observations, part: str) -> Tensor:
+    def _part(self, seen: Observations, end: End, part: str) -> Tensor:
         if part == "text":
             return torch.as_tensor(seen.text, dtype=torch.float32, device=device())
         rows = torch.as_tensor(seen.rows, dtype=torch.float32, device=device())
-        return rows.flatten(1) if self.raw else functional.normalize(rows, dim=2).mean(1)
+        return rows.flatten(1) if self.raw else pooled(rows, end)
+
+
+def pooled(rows: Tensor, end: End) -> Tensor:
+    """The weighted mean of (moments, 3, dimension) rows, each at unit length.
+
+    At a cut the outer rows may show the neighbouring step, so the innermost outweighs them both.
+    """
+    weights = rows.new_tensor([0.2, 0.2, 0.6] if end == "start" else [0.6, 0.2, 0.2])
+    scaled = weights / torch.linalg.vector_norm(rows, dim=2).clamp(min=1e-12)
+    return (scaled[:, None] @ rows)[:, 0]

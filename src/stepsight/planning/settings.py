@@ -22,8 +22,8 @@ class PlanningSettings(Settings):
     inputs: Literal["visual", "text", "both"] = "visual"
     observation: Literal["whitened", "raw"] = "whitened"
     jitter: bool = True
-    scene_noise: NonNegativeFloat = 0.7
-    frame_noise: NonNegativeFloat = 1.0
+    scene_noise: NonNegativeFloat = 0.5
+    frame_noise: NonNegativeFloat = 0.5
 
     classifier: Literal["discriminant", "mlp", "transformer"] = "discriminant"
     calibrate: bool = True
@@ -35,9 +35,9 @@ class PlanningSettings(Settings):
     mask: Literal["hard", "soft", "none"] = "hard"
     process: Literal["diffusion", "deterministic", "noise"] = "diffusion"
     levels: Annotated[int, Field(ge=2, le=10_000)] = 200
-    end_weight: PositiveFloat = 10.0
-    schedule: Schedule = Schedule(steps=800, epochs=60, rate=3e-3, warmup=50, weight_decay=0.1)
-    keep: Literal["loss", "success"] = "loss"
+    end_weight: PositiveFloat = 4.0
+    schedule: Schedule = Schedule(steps=800, epochs=60, rate=1e-2, warmup=50, weight_decay=0.03)
+    keep: Literal["last", "best"] = "last"
     refit: bool = True
 
     sampler: Literal["ddim", "ancestral"] = "ddim"

@@ -38,8 +38,8 @@ class Validation:
         self.planner, self.queries, self.seed = planner, queries, seed
         self.batches = [
             Batch(
-                planner.observer(one.start),
-                planner.observer(one.goal),
+                planner.observer(one.start, "start"),
+                planner.observer(one.goal, "goal"),
                 torch.tensor(one.task, device=device()),
                 torch.tensor(one.steps, device=device()),
             )
@@ -67,13 +67,7 @@ class Validation:
         return rates
 
     def denoiser_figures(self) -> dict[str, float]:
-        """The figure that chooses the weights comes first."""
-        figures = {"success_rate": float(np.mean(list(self.success_rates(1).values())))}
-        if self.planner.settings.keep == "success":
-            return figures
-        with seeded(self.seed), autocast():  # the same noise at every check
-            losses = [self.planner.loss(batch) for batch in self.batches for _ in range(4)]
-        return {"negative_validation_loss": -torch.stack(losses).mean().item()} | figures
+        return {"success_rate": float(np.mean(list(self.success_rates(1).values())))}
 
 
 def train_diffusion(
@@ -107,6 +101,7 @@ def train_diffusion(
             seed=seed,
             journal=journal.stage(name),
             validate=validate,
+            keep_best=settings.keep == "best" or name == "classifier",
         )
 
     def task_loss(step: int) -> Tensor:

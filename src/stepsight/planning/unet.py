@@ -172,6 +172,11 @@ class UNet(nn.Module):
 
         return denoise
 
+    @staticmethod
+    def error(estimate: Tensor, clean: Tensor) -> Tensor:
+        """The paper's squared error, summed over each position's steps."""
+        return (estimate - clean).square().sum(-1)
+
     def _body(self, x: Tensor, time: Tensor | None) -> Tensor:
         def through(blocks: nn.Module, x: Tensor) -> Tensor:
             for block in blocks.children():

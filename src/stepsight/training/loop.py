@@ -66,9 +66,10 @@ def fit(
     seed: int,
     journal: Journal,
     validate: Validate | None = None,
+    keep_best: bool = True,
     stop_at: int | None = None,
 ) -> Run:
-    """Train `module` on `loss(step)`, and leave it with the weights that validated best.
+    """Train `module` on `loss(step)`, and leave it with the weights that validated best, or last.
 
     `loss` draws its batch from torch's generator, which is seeded afresh at each step, so a
     resumed run ends exactly as an undisturbed one. `stop_at` cuts
@@ -89,7 +90,7 @@ def fit(
             progress.update()
             run.finished = run.step == last
             if run.finished or run.step % check_every == 0:
-                trainer.check(validate)
+                trainer.check(validate, keep_best)
                 waited = (run.step - run.best_step) // check_every
                 run.finished |= 0 < schedule.patience <= waited
                 if writer and run.curve:
@@ -143,7 +144,7 @@ class Trainer:
             for name, parameter in self.module.named_parameters():
                 self.copies["average"][name].lerp_(parameter.detach(), 1 - schedule.average)
 
-    def check(self, validate: Validate | None) -> None:
+    def check(self, validate: Validate | None, keep_best: bool) -> None:
         """Undo the last stretch if it blew up; otherwise validate, and keep the best weights."""
         run = self.run
         mean_loss, run.stretch = sum(run.stretch) / len(run.stretch), []
@@ -160,7 +161,7 @@ class Trainer:
             with torch.no_grad():
                 figures = validate()
             run.curve[-1] |= figures
-            score = next(iter(figures.values()))
+            score = next(iter(figures.values())) if keep_best else None
             self.module.train()
         if score is None or run.best_score is None or score >= run.best_score:
             run.best_step, run.best_score = run.step, score

@@ -1,0 +1,20 @@
+"""Run the named benchmarks, or all of them: `python -m benchmarks [NAME...]`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import planning
+
+BENCHMARKS = {
+    "cook-planning": planning.cook_planning,
+    "unet": planning.unet,
+    "coin-planning": planning.coin_planning,
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"No benchmark is named {unknown.pop()}; choose from {', '.join(BENCHMARKS)}.")
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n# {name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        BENCHMARKS[name](Path(scratch))
