@@ -14,7 +14,9 @@ import stepsight
 
 def data():
     if not os.environ.get("STEPSIGHT_DATA"):
-        sys.exit("Set STEPSIGHT_DATA to the folder of real data sets; docs/results.md describes it.")
+        sys.exit(
+            "Set STEPSIGHT_DATA to the folder of real data sets; docs/results.md describes it."
+        )
     return Path(os.environ["STEPSIGHT_DATA"])
 
 
@@ -52,7 +54,9 @@ sys.exit(status)
 def process(*words):
     """Run `python WORDS`: its JSON output, its seconds and its peak gigabytes."""
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, words)], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *map(str, words)], capture_output=True, check=True
+    )
     unit = 1 if sys.platform == "darwin" else 1024
     return json.loads(done.stdout), time.perf_counter() - began, int(done.stderr) * unit / 1e9
 

@@ -10,7 +10,7 @@ import stepsight
 from benchmarks.measuring import benchmark_root, command, cook, report, seconds
 from benchmarks.plain import BATCH, PlainPlanner
 from benchmarks.simulated import write_features
-from stepsight.device import precision
+from stepsight.device import device, precision
 from stepsight.planning.diffusion import Batch, DiffusionPlanner
 from stepsight.planning.observer import Observations
 from stepsight.protocols.vocabulary import Vocabulary
@@ -23,6 +23,7 @@ SIZES = {"NIV": (5, 48, 1536), "COIN": (180, 778, 1536)}
 
 def plain_speed(tasks=5, steps=48, observation=1536):
     """Seconds a training step, and samples a second. The smallest size is the default."""
+    device()  # the baseline gets the same memory allocator state
     plain = PlainPlanner(tasks, steps, observation)
     step, rate = seconds(plain.train_step), BATCH / seconds(plain.sample, 3)
     report("plain baseline", f"{step:.3f} s a step, {rate:.0f} samples a second")
@@ -38,7 +39,10 @@ def cook_planning(scratch):
         entry = stepsight.evaluate(scratch / "model", corpus)["planning"]["3"]
         rates.append(entry["success_rate"])
         low, high = entry["intervals"]["success_rate"]
-        report(f"seed {seed}: train", f"{took:.1f} s = {took / plain_step:.0f} plain steps, {peak:.2f} GB")
+        report(
+            f"seed {seed}: train",
+            f"{took:.1f} s = {took / plain_step:.0f} plain steps, {peak:.2f} GB",
+        )
         report(
             f"seed {seed}: {entry['windows']} windows, {entry['samples']} samples each",
             f"success {rates[-1]:.1f} ({low:.0f}-{high:.0f}), "
@@ -50,9 +54,16 @@ def cook_planning(scratch):
     stepsight.export_windows(corpus, scratch / "windows.npz", 3)
     with np.load(scratch / "windows.npz") as windows:
         starts, goals = windows["train_start"], windows["train_goal"]
-    drawn = len(starts) * model.sample_count(None) / seconds(lambda: model.plan_many(starts, goals, 3), 3)
+    drawn = (
+        len(starts)
+        * model.sample_count(None)
+        / seconds(lambda: model.plan_many(starts, goals, 3), 3)
+    )
     report("plan_many", f"{drawn:,.0f} samples a second = {drawn / plain_rate:.0f} times plain")
-    report("one plan, Python", f"{1000 * seconds(lambda: model.plan(starts[0], goals[0], 3), 21):.1f} ms")
+    report(
+        "one plan, Python",
+        f"{1000 * seconds(lambda: model.plan(starts[0], goals[0], 3), 21):.1f} ms",
+    )
     np.save(scratch / "start.npy", starts[0])
     np.save(scratch / "goal.npy", goals[0])
     took = command("plan", scratch / "model", scratch / "start.npy", scratch / "goal.npy")[1]
@@ -65,8 +76,14 @@ def unet(scratch):
         for dtype in dict.fromkeys([str(precision()).removeprefix("torch."), "float32"]):
             with mock.patch.dict(os.environ, STEPSIGHT_PRECISION=dtype):
                 step, rate = tuned_unet_speed(*size)
-            report(f"{name} size, {dtype}: training", f"{step:.3f} s a step = {plain_step / step:.1f} times plain")
-            report(f"{name} size, {dtype}: sampling", f"{rate:.0f} a second = {rate / plain_rate:.1f} times plain")
+            report(
+                f"{name} size, {dtype}: training",
+                f"{step:.3f} s a step = {plain_step / step:.1f} times plain",
+            )
+            report(
+                f"{name} size, {dtype}: sampling",
+                f"{rate:.0f} a second = {rate / plain_rate:.1f} times plain",
+            )
 
 
 def tuned_unet_speed(tasks, steps, observation):
@@ -75,7 +92,9 @@ def tuned_unet_speed(tasks, steps, observation):
     changes["schedule"] = {"average_from": 0}
     settings = with_recipes(TrainSettings(), ["masked-diffusion"]).planning.changed(changes)
     members = tuple(tuple(range(task, steps, tasks)) for task in range(tasks))
-    vocabulary = Vocabulary(True, tuple(map(str, range(tasks))), tuple(map(str, range(steps))), members)
+    vocabulary = Vocabulary(
+        True, tuple(map(str, range(tasks))), tuple(map(str, range(steps))), members
+    )
     planner = DiffusionPlanner(settings, vocabulary, observation // 3, 0)
     task = torch.randint(tasks, (BATCH,))
     batch = Batch(*torch.randn(2, BATCH, observation), task, task[:, None].repeat(1, 3))
@@ -85,8 +104,10 @@ def tuned_unet_speed(tasks, steps, observation):
         for _ in range(10):
             trainer.step(lambda step: planner.loss(batch))
 
-    seen = Observations(torch.randn(4 * BATCH, 3, observation // 3).numpy())
-    return seconds(ten_steps, 3) / 10, 4 * BATCH / seconds(lambda: planner.rank(seen, seen, 3, 1, 1, 0), 3)
+    seen = Observations(torch.randn(8 * BATCH, 3, observation // 3).numpy())
+    return seconds(ten_steps, 3) / 10, 8 * BATCH / seconds(
+        lambda: planner.rank(seen, seen, 3, 1, 1, 0), 2
+    )
 
 
 def coin_planning(scratch):
@@ -96,7 +117,18 @@ def coin_planning(scratch):
     corpus, model, total = scratch / "corpus", scratch / "model", 0
     for words in (
         ["import", "coin", root, corpus],
-        ["train", corpus, "-o", model, "--only", "planning", "--planner", "diffusion", "--horizon", 3],
+        [
+            "train",
+            corpus,
+            "-o",
+            model,
+            "--only",
+            "planning",
+            "--planner",
+            "diffusion",
+            "--horizon",
+            3,
+        ],
         ["eval", model, corpus],
     ):
         output, took, peak = command(*words)

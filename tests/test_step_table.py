@@ -30,12 +30,14 @@ def read(tmp_path, text, name="steps.csv", encoding="utf-8"):
         (CLEAN.replace("007", "C:\\clips\\007.MP4"), "a.csv", "utf-8"),
         (CLEAN.replace("75.5", "1:15.5").replace("80", '"00:01:20,000"'), "a.csv", "utf-8"),
         (
-            "File;Label;Begin (s);Stop\n007;add salt, then  stir;80;90\n" "007; sauté the onions;1,5;75,5",
+            "File;Label;Begin (s);Stop\n007;add salt, then  stir;80;90\n"
+            "007; sauté the onions;1,5;75,5",
             "a.csv",
             "utf-8",
         ),
         (
-            "end\tstart\tAction\tVideo ID\n75.5\t1.5\tsauté the onions\t007\n" "90\t80\tadd salt, then stir\t007",
+            "end\tstart\tAction\tVideo ID\n75.5\t1.5\tsauté the onions\t007\n"
+            "90\t80\tadd salt, then stir\t007",
             "a.tsv",
             "utf-8",
         ),

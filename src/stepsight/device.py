@@ -14,6 +14,9 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 @cache
 def device() -> torch.device:
     """A CUDA GPU if there is one, else the processor."""
+    # Once it has freed a block this large, glibc keeps freed memory for reuse. Otherwise it hands
+    # each activation back to the system, and a third of a network's time goes on page faults.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

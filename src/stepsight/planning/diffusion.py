@@ -23,7 +23,7 @@ from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.types import Array
 
 # Samples denoised together on a processor: enough to fill its products, few enough for its cache.
-_CHUNK = {"compact": 4096, "unet": 512}
+_CHUNK = {"compact": 4096, "unet": 2048}
 _GPU_CHUNK_FACTOR = 16
 
 
@@ -130,7 +130,7 @@ class DiffusionPlanner(nn.Module):
         A query's noise depends on the seed and its own rows, never on the queries beside it.
         """
         drawn = 1 if self.settings.process == "deterministic" else count
-        size = max(1, min(self._chunk // drawn, 1024))
+        size = max(1, min(self._chunk // drawn, 2048))
         with bar("sampling plans", len(start.rows), "query") as progress:
             for first in range(0, len(start.rows), size):
                 ends = start.take(slice(first, first + size)), goal.take(slice(first, first + size))

@@ -94,7 +94,9 @@ class TrainingSet:
         firsts = np.unique(np.concatenate([found[:, 0] for found in windows]))
         lasts = np.unique(np.concatenate([found[:, -1] for found in windows]))
         every = -(-len(firsts) // _WHITENING_LABELS)
-        observer.fit(examples.observe(firsts[::every], "start"), examples.observe(lasts[::every], "goal"))
+        observer.fit(
+            examples.observe(firsts[::every], "start"), examples.observe(lasts[::every], "goal")
+        )
         self.starts = self._encode(examples, observer, firsts, "start")
         self.goals = self._encode(examples, observer, lasts, "goal")
         self.count = sum(map(len, windows))

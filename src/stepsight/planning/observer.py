@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from stepsight.device import device
 from stepsight.planning.settings import PlanningSettings
@@ -45,7 +43,9 @@ class Observer(nn.Module):
     def fit(self, start: Observations, goal: Observations) -> None:
         for part, scale in self.scale.items():
             if isinstance(scale, Whitener):
-                scale.fit(torch.cat([self._part(start, "start", part), self._part(goal, "goal", part)]))
+                scale.fit(
+                    torch.cat([self._part(start, "start", part), self._part(goal, "goal", part)])
+                )
 
     def forward(self, seen: Observations, end: End) -> Tensor:
         """(moments, width)."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stepsight.calibration import fit_sharpness
-from stepsight.device import autocast, device
+from stepsight.device import device
 from stepsight.planning.classifiers import Discriminant
 from stepsight.planning.diffusion import Batch, DiffusionPlanner
 from stepsight.planning.examples import Examples, Queries, TrainingSet

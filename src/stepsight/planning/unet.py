@@ -78,15 +78,38 @@ class Up(Taps):
 
 
 class NormMish(nn.GroupNorm):
-    """Group norm over each plan's positions and channels, then Mish."""
+    """Group norm over each plan's positions and channels, then Mish.
+
+    On groups this small torch's own two kernels take longer than all the convolutions. Here
+    products with the channels' group memberships gather the moments and spread them back.
+    """
+
+    average: Tensor
+    spread: Tensor
+    one_half: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__(_GROUPS, channels)
+        member = torch.eye(_GROUPS).repeat_interleave(channels // _GROUPS, dim=1)
+        self.register_buffer(
+            "average", (member / member.sum(1, keepdim=True)).T.contiguous(), persistent=False
+        )
+        self.register_buffer("spread", member, persistent=False)
+        self.register_buffer("one_half", torch.full((channels,), 0.5), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        plans = x.permute(1, 2, 0)
-        normed = torch.group_norm(plans, _GROUPS, self.weight, self.bias, self.eps)
-        return functional.mish(normed.permute(2, 0, 1).contiguous())
+        mean = (x @ self.average).float().mean(0)
+        variance = ((x * x) @ self.average).float().mean(0) - mean * mean
+        inverse = (variance.clamp(min=0) + self.eps).rsqrt()
+        gains = self.spread * self.weight
+        shift, scale = torch.addmm(-self.bias, mean * inverse, gains), -inverse @ gains
+        # With s = sigmoid(-y), mish(y) = y * (1 - s^2) / (1 + s^2) = y / (1/2 + s^2 / 2) - y.
+        # When sampling, results overwrite operands that are still in the cache.
+        reuse = not torch.is_grad_enabled()
+        negated = torch.addcmul(shift, x, scale, out=x if reuse else None)
+        s = negated.sigmoid()
+        below = torch.addcmul(self.one_half.to(s.dtype), s, s, value=0.5, out=s if reuse else None)
+        return torch.addcdiv(negated, negated, below, value=-1, out=negated if reuse else None)
 
 
 class Block(nn.Module):
@@ -106,8 +129,8 @@ class Block(nn.Module):
     def finish(self, convolved: Tensor, shortcut: Tensor, time: Tensor | None) -> Tensor:
         hidden = self.first_norm(convolved)
         if time is not None:
-            hidden = hidden + self.time(time)
-        output: Tensor = self.second_norm(self.second(hidden)) + shortcut
+            hidden += self.time(time)
+        output: Tensor = self.second_norm(self.second(hidden)).add_(shortcut)
         return output
 
 
