@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import stepsight
 from stepsight.cli import main
-from tests.making import QUICK, write_simulated
+from tests.making import write_simulated
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
@@ -78,9 +78,7 @@ def own_corpus(corpus, tmp_path):
 @pytest.fixture(scope="session")
 def model(corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored") / "model"
-    stepsight.train(
-        corpus, folder, planning=QUICK | {"schedule": QUICK["schedule"] | {"steps": 400}}
-    )
+    stepsight.train(corpus, folder)
     return folder
 
 

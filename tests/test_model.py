@@ -105,12 +105,12 @@ def test_eval_leaves_out_videos_that_the_model_was_trained_on(
     ids=str,
 )
 def test_each_variant_learns_and_survives_saving(corpus, tmp_path, changes):
-    schedule = QUICK["schedule"] | {"rate": 3e-3, "warmup": 10}
+    schedule = QUICK["schedule"] | {"rate": 3e-3, "warmup": 10, "steps": 300}
     quick = {
         "horizons": [3],
         "refit": False,
         "samples": 8,
-        "schedule": schedule,
+        "schedule": schedule | ({} if "denoiser" in changes else {"rate": 1e-2}),
         "classifier_schedule": schedule,
     }
     trained = stepsight.train(corpus, tmp_path / "m", planning=quick | changes)

@@ -65,4 +65,4 @@ def pooled(rows: Tensor, end: End) -> Tensor:
     """
     weights = rows.new_tensor([0.2, 0.2, 0.6] if end == "start" else [0.6, 0.2, 0.2])
     scaled = weights / torch.linalg.vector_norm(rows, dim=2).clamp(min=1e-12)
-    return (scaled[:, None] @ rows)[:, 0]
+    return torch.bmm(scaled[:, None], rows)[:, 0]

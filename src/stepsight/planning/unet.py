@@ -98,15 +98,16 @@ class NormMish(nn.GroupNorm):
         self.register_buffer("one_half", torch.full((channels,), 0.5), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        mean = (x @ self.average).float().mean(0)
-        variance = ((x * x) @ self.average).float().mean(0) - mean * mean
-        inverse = (variance.clamp(min=0) + self.eps).rsqrt()
-        gains = self.spread * self.weight
-        shift, scale = torch.addmm(-self.bias, mean * inverse, gains), -inverse @ gains
-        # With s = sigmoid(-y), mish(y) = y * (1 - s^2) / (1 + s^2) = y / (1/2 + s^2 / 2) - y.
+        def group_means(values: Tensor) -> Tensor:
+            means = values @ self.average
+            return means[0] if len(means) == 1 else means.mean(0)
+
         # When sampling, results overwrite operands that are still in the cache.
         reuse = not torch.is_grad_enabled()
-        negated = torch.addcmul(shift, x, scale, out=x if reuse else None)
+        x = torch.sub(x, group_means(x) @ self.spread, out=x if reuse else None)
+        scale = (group_means(x * x) + self.eps).rsqrt() @ (self.spread * -self.weight)
+        negated = torch.addcmul(-self.bias.to(x.dtype), x, scale, out=x if reuse else None)
+        # With s = sigmoid(-y), mish(y) = y * (1 - s^2) / (1 + s^2) = y / (1/2 + s^2 / 2) - y.
         s = negated.sigmoid()
         below = torch.addcmul(self.one_half.to(s.dtype), s, s, value=0.5, out=s if reuse else None)
         return torch.addcdiv(negated, negated, below, value=-1, out=negated if reuse else None)
