@@ -38,6 +38,18 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Procedure:
+    """A written task. `before` holds index pairs (a, b) where step a must precede step b.
+
+    With `before` None, the steps are meant in the order written.
+    """
+
+    task: str
+    steps: tuple[str, ...]
+    before: tuple[tuple[int, int], ...] | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     """The steps that lead from a start to a goal.
 

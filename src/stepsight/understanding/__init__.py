@@ -1,0 +1,1 @@
+"""Reading a recording: recognisers, timeline, forecast, check and search."""
