@@ -3,3 +3,4 @@
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 DEFAULT_PHRASE_ENCODER = "distilbert/distilbert-base-uncased"
+DEFAULT_SENTENCE_ENCODER = "sentence-transformers/all-mpnet-base-v2"

@@ -1,0 +1,1 @@
+"""The Paprika adapter and the objectives that train it."""
