@@ -23,7 +23,7 @@ from stepsight.cli.output import complain, print_json, say
 
 
 def import_benchmark(
-    benchmark: Literal["crosstask", "coin", "niv"],
+    benchmark: Literal["crosstask", "coin", "niv", "howto100m"],
     root: Annotated[Path, typer.Argument(help="The folder of its label files and split lists.")],
     corpus: CorpusFolder,
     features: Annotated[
@@ -36,7 +36,7 @@ def import_benchmark(
     rate: Rate = None,
     as_json: Json = False,
 ) -> None:
-    """Import CrossTask, COIN or NIV from its published files."""
+    """Import CrossTask, COIN, NIV or HowTo100M from its published files."""
     result = stepsight.import_benchmark(
         benchmark, root, corpus, features=features, videos=videos, encoder=encoder, rate=rate
     )
@@ -79,6 +79,13 @@ def reproduce(
     horizons: Horizons = None,
     protocol: ProtocolName = None,
     recipes: Recipes = None,
+    procedures: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Written procedures for the pre-training tables."),
+    ] = None,
+    pretrain_on: Annotated[
+        Path | None, typer.Option(metavar="CORPUS", help="Pre-train on this other corpus.")
+    ] = None,
     logs: Logs = None,
     as_json: Json = False,
 ) -> None:
@@ -91,6 +98,8 @@ def reproduce(
         horizons=horizons or (),
         protocol=protocol,
         recipes=recipes or (),
+        procedures=procedures,
+        pretrain_on=pretrain_on,
         logs=logs,
     )
     for name, reason in result.left_out.items():

@@ -7,14 +7,17 @@ from pathlib import Path
 
 from stepsight.corpus.catalogue import put_setting, transaction
 from stepsight.corpus.ingest import Added, AddOptions, ingest
+from stepsight.corpus.paprika import import_video_folders
 from stepsight.corpus.sources import Source, find_files
 from stepsight.corpus.store import Corpus
 from stepsight.errors import StepsightError
 from stepsight.files import existing
 from stepsight.formats.benchmarks import read_benchmark
 from stepsight.formats.features import FEATURE_SUFFIXES
+from stepsight.formats.paprika import read_video_tasks, video_folders
 from stepsight.formats.step_table import StepTable
 from stepsight.media import VIDEO_SUFFIXES
+from stepsight.types import DEFAULT_SPLIT, Labels
 
 # Where the published releases keep their features, in order of preference.
 _FEATURE_FOLDERS = ("processed_data", "full_npy", "crosstask_features", "features")
@@ -30,15 +33,26 @@ def import_benchmark(
     encoder: str | None = None,
     rate: float | None = None,
 ) -> Added:
-    """Import "crosstask", "coin" or "niv" from the label files under `root`.
+    """Import "crosstask", "coin", "niv" or "howto100m" from the label files under `root`.
 
-    Features come from `features`, or from the release's usual folder. Video files, from
+    Features come from `features`, or from the release's usual folder, as one file for each video
+    or in Paprika's layout, which states its own rate. Video files, from
     `videos` or root/videos, are embedded if there are no features and else kept for captions.
     The result's `labels_without_video` names the listed videos that have no file.
     """
     root, corpus = Path(root), Path(corpus)
+    if name == "howto100m":
+        return _import_howto100m(existing(root), corpus, existing(features or root), encoder)
     listed = read_benchmark(name, root)
     usual = next((root / sub for sub in _FEATURE_FOLDERS if (root / sub).is_dir()), None)
+    if nested := video_folders(Path(features or usual or root)):
+        folders = {one.name: path for one in listed if (path := _first(one.aliases, nested))}
+        if not folders:
+            raise StepsightError(
+                f"{features or root}: no folder here is named after a {name} video"
+            )
+        labels = {video.name: video.labels for video in listed}
+        return _named(corpus, name, import_video_folders(corpus, folders, labels, encoder))
     feature_files = _by_stem(Path(features) if features else usual, FEATURE_SUFFIXES)
     beside = root / "videos" if (root / "videos").is_dir() else None
     video_files = _by_stem(Path(videos) if videos else beside, VIDEO_SUFFIXES)
@@ -54,7 +68,22 @@ def import_benchmark(
             f"as {listed[0].aliases[0]}.npy; give their folder with --features or --videos"
         )
     table = StepTable({video.name: video.labels for video in listed})
-    result = ingest(corpus, sources, table, AddOptions(encoder, rate))
+    return _named(corpus, name, ingest(corpus, sources, table, AddOptions(encoder, rate)))
+
+
+def _import_howto100m(root: Path, corpus: Path, features: Path, encoder: str | None) -> Added:
+    """Its videos serve for pre-training alone, so none is set aside for testing."""
+    if not (folders := video_folders(features)):
+        raise StepsightError(f"{features}: no feats/VIDEO/video.npy or VIDEO/video.npy here")
+    labels = {
+        video: Labels(task, (), {DEFAULT_SPLIT: "train"})
+        for video, task in read_video_tasks(root).items()
+        if video in folders
+    }
+    return _named(corpus, "howto100m", import_video_folders(corpus, folders, labels, encoder))
+
+
+def _named(corpus: Path, name: str, result: Added) -> Added:
     if result.added or result.unchanged:
         with transaction(corpus, write=True) as db:
             put_setting(db, "benchmark", name)

@@ -1,4 +1,4 @@
-"""Line plots for the papers' figures."""
+"""Plots for the papers' figures."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,5 +23,24 @@ def plot_lines(
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(alpha=0.25)
     plot.legend(frameon=False)
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=150)
+
+
+def plot_matrix(
+    path: Path, title: str, names: Sequence[str], shares: Sequence[Sequence[float]]
+) -> None:
+    """Write a PNG of a square table of values from 0 to 1."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 7), layout="constrained")
+    plot = figure.subplots()
+    plot.imshow(shares, cmap="PiYG", vmin=-0.25, vmax=1.25)
+    plot.set_xticks(range(len(names)), names, rotation=45, ha="right")
+    plot.set_yticks(range(len(names)), names)
+    plot.set(title=title)
+    for row, line in enumerate(shares):
+        for column, share in enumerate(line):
+            plot.text(column, row, f"{share:.2f}", ha="center", va="center", fontsize=8)
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=150)

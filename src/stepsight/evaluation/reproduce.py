@@ -2,17 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from stepsight.corpus import Corpus
 from stepsight.errors import StepsightError
-from stepsight.evaluation.planning_tables import TABLES, PlanningStudy
+from stepsight.evaluation import paprika_tables, planning_tables
 from stepsight.evaluation.runs import Runs
 from stepsight.evaluation.tables import NotPossibleError, ResultTable
 from stepsight.files import write_text
+from stepsight.formats.benchmarks import BENCHMARKS
+from stepsight.formats.procedures import read_procedures
+from stepsight.graph.store import GraphInputs, graph_file, load_graph
 from stepsight.recipes import TrainSettings, with_recipes
+
+TABLES = (*planning_tables.TABLES, *paprika_tables.TABLES)
 
 
 @dataclass
@@ -41,29 +46,44 @@ def reproduce(
     horizons: Sequence[int] = (),
     protocol: str | None = None,
     recipes: Sequence[str | Path] = (),
+    procedures: Path | str | None = None,
+    pretrain_on: Path | str | None = None,
     logs: Path | str | None = None,
 ) -> Reproduction:
     """Run the experiments behind `tables` (all, by default) and write each in four formats.
 
     An imported benchmark gets the paper's recipe and protocol, and any other corpus the tuned
     path, unless `recipes` or `protocol` say otherwise. Finished runs are kept in output/runs.
+
+    Adapters are pre-trained on the corpus `pretrain_on`, or else on the training videos. Their
+    graph is of `procedures`, or of that corpus's stored graph's, or of the labelled steps.
     """
     opened, folder = Corpus.open(corpus), Path(output)
-    if unknown := sorted(set(tables) - TABLES.keys()):
+    if unknown := sorted(set(tables) - set(TABLES)):
         raise StepsightError(f"no table is named {unknown[0]!r}; choose from {', '.join(TABLES)}")
-    base = TrainSettings()
-    if opened.benchmark:
+    base, given = TrainSettings(), bool(recipes)
+    if opened.benchmark in BENCHMARKS:
         base = base.changed({"planning": {"protocol": "pdpp"}})
         recipes = recipes or ["masked-diffusion", f"{opened.benchmark}-schedule"]
+        if pretrain_on and not given:
+            recipes = [*recipes, "paprika"]
     base = with_recipes(base, recipes).changed({"planning": {"protocol": protocol}})
     runs = Runs(folder / "runs", Path(logs) if logs else None)
     horizons = horizons or base.planning.horizons or _paper_horizons(opened)
-    study = PlanningStudy(opened, base, seeds, horizons, runs, folder)
+    planning = planning_tables.PlanningStudy(opened, base, seeds, horizons, runs, folder)
+    source = Corpus.open(pretrain_on) if pretrain_on else None
+    if source:
+        opened.space.require(source.space, holder=str(opened.path), newcomer=str(source.path))
+    inputs = _graph_inputs(source or opened, procedures, base)
+    paprika = paprika_tables.PaprikaStudy(opened, base, inputs, seeds, runs, folder, source)
 
     result = Reproduction()
     for name in tables or TABLES:
         try:
-            table = TABLES[name](study)
+            if name in planning_tables.TABLES:
+                table = planning_tables.TABLES[name](planning)
+            else:
+                table = paprika_tables.TABLES[name](paprika)
         except NotPossibleError as reason:
             if tables:
                 raise StepsightError(f"cannot make the table {name}: {reason}") from reason
@@ -74,6 +94,16 @@ def reproduce(
         for suffix, text in (forms | {"json": json.dumps(_as_json(table), indent=1)}).items():
             write_text(folder / f"{name}.{suffix}", text)
     return result
+
+
+def _graph_inputs(
+    corpus: Corpus, procedures: Path | str | None, base: TrainSettings
+) -> GraphInputs:
+    if procedures or not graph_file(corpus.path).exists():
+        return GraphInputs(read_procedures(procedures) if procedures else [], base.graph)
+    stored = load_graph(graph_file(corpus.path)).inputs
+    changes = base.graph.model_dump(exclude_defaults=True)
+    return replace(stored, settings=stored.settings.changed(changes))
 
 
 def _paper_horizons(corpus: Corpus) -> list[int]:

@@ -21,8 +21,8 @@ class HeadSettings(Settings):
     task_hidden: PositiveInt = 128
     step_hidden: PositiveInt = 256
     feed_forward: PositiveInt = 256
-    noise: NonNegativeFloat = Field(default=0.5, description="added to all segments of a clip")
+    noise: NonNegativeFloat = Field(default=1.0, description="added to all segments of a clip")
     keep: Literal["last", "best"] = "last"
     schedule: Schedule = Schedule(
-        steps=150, epochs=10, batch=64, rate=3e-3, warmup=10, weight_decay=0.1, clip=0, checks=2
+        steps=300, epochs=10, batch=64, rate=3e-3, warmup=10, weight_decay=1, clip=0, checks=2
     )

@@ -1,0 +1,174 @@
+"""From procedures and a corpus's training videos to a graph with its pseudo labels."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from stepsight import limits
+from stepsight.corpus import Corpus, Video
+from stepsight.errors import StepsightError
+from stepsight.files import short_hash
+from stepsight.graph import edges, vectors
+from stepsight.graph.knowledge import Graph, SegmentIndex
+from stepsight.graph.labels import pseudo_labels
+from stepsight.graph.matching import TOP, Matches, match
+from stepsight.graph.nodes import cluster
+from stepsight.graph.ranking import MOST_IDS, Ranked
+from stepsight.graph.settings import GraphSettings
+from stepsight.graph.store import FORMAT_VERSION, BuiltGraph, GraphInputs
+from stepsight.protocols.folds import hold_out
+from stepsight.protocols.segments import rows_per_segment, segment_means
+from stepsight.types import Array
+
+log = logging.getLogger(__name__)
+
+_SAMPLED_VIDEOS, _SAMPLED_SCORES = 256, 2**24
+
+
+def graph_videos(corpus: Corpus, settings: GraphSettings) -> list[Video]:
+    """One copy of each recording that no split tests on, with the labels that may be used."""
+    everything = corpus.videos.values()
+    tested = {video.fingerprint for video in everything if "test" in video.splits.values()}
+    spared: set[str] = set()
+    if settings.spare_validation:
+        for split in {split for video in everything for split in video.splits}:
+            labelled = [video for video in corpus.side("train", "val", split=split) if video.steps]
+            spared |= {video.fingerprint for video in hold_out(labelled, split, 0)[1]}
+    chosen: dict[str, Video] = {}
+    for video in sorted(everything, key=lambda video: not video.steps):
+        if video.fingerprint not in tested:
+            bare = replace(video, task=None, steps=())
+            chosen.setdefault(video.fingerprint, bare if video.fingerprint in spared else video)
+    if not chosen:
+        raise StepsightError(
+            f"every video of {corpus.path} is a test video; add some to learn from"
+        )
+    return sorted(chosen.values(), key=lambda video: video.name)
+
+
+def identity_of(corpus: Corpus, videos: Sequence[Video], inputs: GraphInputs) -> str:
+    """A hash of everything that the graph depends on."""
+    supplied = {
+        name: hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+        for name, array in sorted(inputs.supplied.items())
+    }
+    seen = [(video.name, video.fingerprint, video.task, video.steps) for video in videos]
+    return short_hash(
+        (FORMAT_VERSION, corpus.space, inputs.procedures, inputs.settings, supplied, seen)
+    )
+
+
+def segments_of(corpus: Corpus, videos: Sequence[Video], seconds: float) -> Iterator[Array]:
+    """Each video's (segments, dimension)."""
+    for video in videos:
+        size = rows_per_segment(seconds, corpus.space.rate, video)
+        yield segment_means(corpus.features(video), size)
+
+
+def construct(corpus: Corpus, inputs: GraphInputs, cache: Path) -> BuiltGraph:
+    """Make the graph in memory. Text embeddings are kept in the folder `cache`."""
+    settings, procedures = inputs.settings, inputs.procedures
+    videos = graph_videos(corpus, settings)
+    texts = [step for procedure in procedures for step in procedure.steps]
+    limits.enforce(len(texts), MOST_IDS - 1, "the number of written steps")
+    sentences = inputs.supplied.get("sentences")
+    source, steps = _step_vectors(corpus, videos, inputs, cache)
+    if sentences is None and settings.merge_distance:
+        sentences = vectors.sentence_vectors(texts, settings.sentence_encoder, cache)
+    if source == "supplied":
+        vectors.refuse_sentences(corpus, steps.vectors, sentences)
+    node_of = (
+        np.arange(len(texts)) if sentences is None else cluster(sentences, settings.merge_distance)
+    )
+
+    index = _index(corpus, videos, settings.segment_seconds)
+    matches, threshold = _matches(corpus, videos, settings, steps, node_of, len(index))
+    edge_threshold = settings.edge_threshold or edges.derived_edge_threshold(len(index))
+    matched = edges.edge_matches(matches, settings.edge_matches, threshold)
+    seen = edges.video_edges(matched, index.starts, edge_threshold)
+    if not seen.nnz:
+        problem = (
+            f"no two steps follow each other in the videos with a sum above {edge_threshold:g}"
+        )
+        if settings.edge_threshold:
+            raise StepsightError(f"{problem}; lower the edge threshold, or leave it to be derived")
+        log.warning("%s, so all edges come from the written order", problem)
+    written = edges.between_nodes(edges.article_edges(procedures), node_of)
+    best = _best_segments(matches, int(node_of.max()) + 1, threshold)
+    graph = Graph(procedures, node_of, written, edges.between_nodes(seen, node_of), index, *best)
+    tasks = [video.task for video in videos]
+    labels = pseudo_labels(
+        graph, matches, tasks, matched=settings.matched_nodes, hops=settings.hops
+    )
+    derived = {
+        "vectors": source,
+        "match_threshold": threshold,
+        "edge_threshold": edge_threshold,
+        "matched_segments": int(np.count_nonzero(np.diff(matches.above.indptr))),
+    }
+    labelled = sorted(video.fingerprint for video in videos if video.task)
+    return BuiltGraph(inputs, labels, identity_of(corpus, videos, inputs), labelled, derived)
+
+
+def _step_vectors(
+    corpus: Corpus, videos: Sequence[Video], inputs: GraphInputs, cache: Path
+) -> tuple[str, vectors.StepVectors]:
+    if "vectors" in inputs.supplied:
+        return "supplied", vectors.from_array(corpus, inputs.supplied["vectors"])
+    source = inputs.settings.vectors
+    # Features that were only named, such as "s3d", come with no model that could be loaded.
+    loadable = corpus.space.revision or "/" in corpus.space.encoder
+    if source == "text" or (source == "auto" and loadable):
+        texts = [step for procedure in inputs.procedures for step in procedure.steps]
+        return "text", vectors.from_text(corpus, texts, cache)
+    return "examples", vectors.from_examples(corpus, inputs.procedures, videos)
+
+
+def _index(corpus: Corpus, videos: Sequence[Video], seconds: float) -> SegmentIndex:
+    rate = corpus.space.rate
+    rows = np.array([video.rows for video in videos])
+    sizes = np.array([rows_per_segment(seconds, rate, video) for video in videos])
+    starts = np.concatenate([[0], np.cumsum(-(-rows // sizes))])
+    return SegmentIndex(tuple(video.name for video in videos), starts, sizes / rate, rows / rate)
+
+
+def _matches(
+    corpus: Corpus,
+    videos: Sequence[Video],
+    settings: GraphSettings,
+    steps: vectors.StepVectors,
+    node_of: Array,
+    count: int,
+) -> tuple[Matches, float]:
+    """The matches, and the threshold that was used."""
+    threshold, seconds = settings.match_threshold, settings.segment_seconds
+    if threshold is None:
+        some = videos[:: math.ceil(len(videos) / _SAMPLED_VIDEOS)]
+        sample = np.concatenate(list(map(steps.centred, segments_of(corpus, some, seconds))))
+        stride = math.ceil(len(sample) * len(node_of) / _SAMPLED_SCORES)
+        threshold = steps.derived_threshold(sample[::stride])
+    segments = map(steps.centred, segments_of(corpus, videos, seconds))
+    matches = match(segments, count, steps.vectors, node_of, threshold)
+    if not matches.above.nnz:
+        needed = f"above {threshold:.3g}" if math.isfinite(threshold) else "a positive one"
+        raise StepsightError(
+            f"no segment of {corpus.path} matches any written step: the best score is "
+            f"{matches.step_scores.max():.3g}, and a match needs {needed}. Check that the "
+            "procedures describe these videos and that the step vectors are of the same encoder"
+        )
+    return matches, threshold
+
+
+def _best_segments(matches: Matches, nodes: int, threshold: float) -> tuple[Array, Array]:
+    """Of the segments that have a node among their three and above the threshold, the best."""
+    sure = matches.node_scores > threshold
+    places = (matches.nodes[sure].astype(np.int32), sure.nonzero()[0])
+    scores = sparse.coo_array((matches.node_scores[sure], places), (nodes, len(sure)))
+    best = Ranked.of_rows(scores, TOP)
+    return best.ids[:-1], best.scores[:-1]
