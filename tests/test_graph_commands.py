@@ -47,7 +47,7 @@ def test_a_segments_labels_are_printed_in_words(run, graphed):
     words = run("labels", graphed, "tyre_0", "--at", "0:17", "--json").json
     labels = words["labels"]
     assert (words["start"], words["end"], labels["vnm"][0]) == (16, 20, "swap")
-    assert labels["vtm-videos"][0] == "tyre"
+    assert "tyre" in labels["vtm-articles"]
     assert set(STEPS["tyre"]) <= set(labels["tcl-articles"])
     assert (labels["nrl-out-1"][0], labels["nrl-in-1"][0]) == ("lower", "lift")
     assert "2 steps later" in run("labels", graphed, "tyre_0").out

@@ -28,6 +28,7 @@ class PretrainSettings(Settings):
     whiten: bool = True
     skip: bool = True
     noise: NonNegativeFloat = Field(default=1.0, description="added to whitened segments")
+    scene_noise: NonNegativeFloat = Field(default=1.0, description="a blend of other videos' looks")
     heads: Literal["light", "paper"] = "light"
     negatives: NonNegativeInt = Field(
         default=512, description="classes that a light head draws for each batch; 0 for all"

@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 Targets = Callable[[Array], sparse.csr_array]
 
 _SAMPLE = 20_000
+_LOOKS, _LOOK_SEGMENTS = 256, 40
 
 
 class Pretrainer(nn.Module):
@@ -56,6 +57,7 @@ class Pretrainer(nn.Module):
         self.adapter = Adapter(settings.shape(dimension))
         if isinstance(self.adapter.whitener, Whitener):
             self.adapter.whitener.fit(torch.from_numpy(segments[sample]))
+        self.looks = self._looks() if settings.whiten else None
         self.shared = nn.Linear(dimension, LIGHT_WIDTH) if light else nn.Identity()
         self.heads = nn.ModuleDict()
         for name, positives_of in targets.items():
@@ -73,11 +75,21 @@ class Pretrainer(nn.Module):
         chosen = torch.randint(len(self.segments), (self.settings.schedule.batch,)).numpy()
         rows = torch.from_numpy(self.segments[chosen]).to(device())
         rows = self.adapter.whitener(rows).float()
-        if self.settings.noise and self.settings.whiten:
+        if self.looks is not None:
+            blend = torch.randn(len(rows), len(self.looks), device=device())
+            rows = rows + self.settings.scene_noise * (blend @ self.looks)
             rows = rows + self.settings.noise * torch.randn_like(rows)
         features = self.shared(self.adapter.refine(rows))
         losses = [head(features, self.targets[name](chosen)) for name, head in self.heads.items()]
         return torch.stack(losses).sum()
+
+    def _looks(self) -> Tensor:
+        """Whitened means of long stretches, scaled so that a normal blend varies as they do."""
+        stride = _LOOK_SEGMENTS * (1 + len(self.segments) // (_LOOK_SEGMENTS * _LOOKS))
+        starts = range(0, len(self.segments), stride)
+        means = np.stack([self.segments[at : at + _LOOK_SEGMENTS].mean(0) for at in starts])
+        looks: Tensor = self.adapter.whitener(torch.from_numpy(means)) / len(means) ** 0.5
+        return looks.to(device())
 
 
 def adapter_identity(

@@ -24,5 +24,5 @@ class HeadSettings(Settings):
     noise: NonNegativeFloat = Field(default=1.0, description="added to all segments of a clip")
     keep: Literal["last", "best"] = "last"
     schedule: Schedule = Schedule(
-        steps=300, epochs=10, batch=64, rate=3e-3, warmup=10, weight_decay=1, clip=0, checks=2
+        steps=300, epochs=10, batch=64, rate=2e-3, warmup=10, weight_decay=1, clip=0, checks=2
     )
