@@ -12,26 +12,42 @@ if TYPE_CHECKING:
     from stepsight.evaluation.exchange import score_predictions as score_predictions
     from stepsight.evaluation.report import evaluate as evaluate
     from stepsight.evaluation.reproduce import reproduce as reproduce
+    from stepsight.exporting import export as export
+    from stepsight.guide import Guide as Guide
+    from stepsight.guide import describe as describe
     from stepsight.model import Model as Model
     from stepsight.model import load as load
     from stepsight.protocols.captioning import caption as caption
+    from stepsight.searching import search as search
     from stepsight.trainer import train as train
+    from stepsight.types import Finding as Finding
+    from stepsight.types import Guess as Guess
     from stepsight.types import Plan as Plan
+    from stepsight.types import Segment as Segment
+    from stepsight.types import Timeline as Timeline
 
 # Imported on first use, so that commands which need no torch do not wait for it.
 _HOMES = {
     "Corpus": "corpus",
+    "Finding": "types",
+    "Guess": "types",
+    "Guide": "guide",
     "Model": "model",
     "Plan": "types",
+    "Segment": "types",
     "StepsightError": "errors",
+    "Timeline": "types",
     "add": "corpus.ingest",
     "caption": "protocols.captioning",
+    "describe": "guide",
     "evaluate": "evaluation.report",
+    "export": "exporting",
     "export_windows": "evaluation.exchange",
     "import_benchmark": "corpus.importing",
     "load": "model",
     "reproduce": "evaluation.reproduce",
     "score_predictions": "evaluation.exchange",
+    "search": "searching",
     "train": "trainer",
 }
 __all__ = list(_HOMES)

@@ -7,6 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from stepsight import limits
 from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import read_json, replacing, write_text
 
@@ -65,10 +66,19 @@ def summary(folder: Path) -> dict[str, Any]:
     """What `stepsight info` reports of a model, without loading its networks."""
     manifest = read_manifest(folder)
     try:
+        settings = manifest["settings"]
+        planner = None if settings["only"] == "understanding" else settings["planning"]["planner"]
+        sampled = planner == "diffusion"
+        horizons = (
+            settings["planning"]["horizons"] if sampled else list(range(2, limits.HORIZON + 1))
+        )
         return {
             "tasks": len(manifest["vocabulary"]["tasks"]),
             "steps": len(manifest["vocabulary"]["steps"]),
-            "horizons": manifest["settings"]["planning"]["horizons"],
+            "planner": planner,
+            "horizons": horizons if planner else [],
+            "timelines": manifest["reader"] is not None,
+            "adapter_used_by": manifest["adapted"],
             "protocol": manifest["settings"]["planning"]["protocol"],
             "training_videos": len(manifest["trained_on"]),
             **{

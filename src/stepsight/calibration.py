@@ -1,8 +1,13 @@
 """Making probabilities mean what they say."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from stepsight.types import Array
 
 
 def fit_sharpness(logits: Tensor, truth: Tensor) -> float:
@@ -14,3 +19,70 @@ def fit_sharpness(logits: Tensor, truth: Tensor) -> float:
     factors = torch.logspace(-3, 1, 81, device=logits.device)
     losses = [functional.cross_entropy(f * logits, truth, label_smoothing=0.01) for f in factors]
     return float(factors[torch.stack(losses).argmin()])
+
+
+def fit_weights(loss: Callable[[Tensor], Tensor], usual: Sequence[float]) -> tuple[float, ...]:
+    """The few weights that minimise `loss`, a summed negative log-likelihood of held-out data.
+
+    A prior holds them near their `usual` values, which so stand when there is little data.
+    """
+    centre = torch.tensor(usual)
+    spread = centre.abs().clamp(min=0.2)
+    offsets = torch.zeros_like(centre, requires_grad=True)
+    optimiser = torch.optim.LBFGS(
+        [offsets], max_iter=30, tolerance_change=1e-3, line_search_fn="strong_wolfe"
+    )
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        value = loss(centre + spread * offsets) + offsets.square().sum()
+        value.backward()
+        return value
+
+    with torch.enable_grad():
+        optimiser.step(objective)
+    return tuple((centre + spread * offsets).tolist())
+
+
+def fit_choice(cases: Sequence[tuple[Array, int]], usual: Sequence[float]) -> tuple[float, ...]:
+    """Weights for a softmax over candidates. A case is (candidates, features) and the right one."""
+    if not cases:
+        return tuple(usual)
+    features = torch.nn.utils.rnn.pad_sequence(
+        [torch.tensor(found).float() for found, _ in cases], True
+    )
+    counts = torch.tensor([len(found) for found, _ in cases])
+    absent = torch.arange(features.shape[1]) >= counts[:, None]
+    truth = torch.tensor([right for _, right in cases])
+
+    def loss(weights: Tensor) -> Tensor:
+        logits = (features @ weights).masked_fill(absent, -torch.inf)
+        right = logits.softmax(1)[torch.arange(len(truth)), truth]
+        return -(0.99 * right + 0.01 / counts).log().sum()  # a wrong label costs only so much
+
+    return fit_weights(loss, usual)
+
+
+def fit_odds(
+    features: Sequence[Array], outcomes: Sequence[bool], usual: Sequence[float]
+) -> tuple[float, ...]:
+    """Weights for a logistic regression: `fit_choice` between no and yes."""
+    return fit_choice(
+        [(np.stack([0 * row, row]), int(yes)) for row, yes in zip(features, outcomes)], usual
+    )
+
+
+def softmax(logits: Array) -> Array:
+    shares: Array = np.exp(logits - logits.max())
+    return shares / float(shares.sum())
+
+
+def sigmoid(logits: Array) -> Array:
+    shares: Array = (1 + np.tanh(logits / 2)) / 2
+    return shares
+
+
+def logit(shares: Array, margin: float = 1e-3) -> Array:
+    shares = np.clip(shares, margin, 1 - margin)
+    odds: Array = np.log(shares / (1 - shares))
+    return odds

@@ -1,68 +1,73 @@
 """The trained bundle that users save, load and ask."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from torch import nn
 
-from stepsight import bundle, limits
-from stepsight.corpus.captions import TextSource
+from stepsight import bundle
+from stepsight.appearance import Appearance
+from stepsight.appearance.statistics import view_through
 from stepsight.device import device
-from stepsight.encoders.phrases import verb_phrase
-from stepsight.errors import StepsightError
-from stepsight.moments import Given, Moment, observation_rows, read_moment
+from stepsight.errors import FeatureMismatchError, StepsightError
+from stepsight.formats.procedures import read_procedures
+from stepsight.manifest import Manifest, Part
+from stepsight.moments import Given, observation_rows
+from stepsight.order.learning import matched_procedures
+from stepsight.planning.constraints import Constraints
 from stepsight.planning.diffusion import DiffusionPlanner
-from stepsight.planning.observer import Observations
-from stepsight.protocols.vocabulary import Vocabulary
-from stepsight.protocols.windows import PROTOCOLS, End
-from stepsight.recipes import TrainSettings
+from stepsight.planning.graph import GraphPlanner
+from stepsight.planning.planner import CaptionPair, Planner
+from stepsight.planning.prior import PlanPrior
+from stepsight.pretraining.adapter import Adapter
+from stepsight.recordings import read_recording
 from stepsight.training.loop import seeded
-from stepsight.types import Array, FeatureSpace, Plan
+from stepsight.types import EXTERNAL, Array, Finding, Guess, Plan, Timeline
+from stepsight.understanding.findings import findings_in, findings_of, task_of
+from stepsight.understanding.forecast import forecast, ranked_guesses
+from stepsight.understanding.heads import Recognisers
+from stepsight.understanding.reading import Reading
+from stepsight.understanding.trained import Seen, TrainedReader
 
-CaptionPair = tuple[str, str]
+log = logging.getLogger(__name__)
 
+ProcedurePath = str | PathLike[str] | None
 
-class Manifest(BaseModel):
-    """All of a model but its weights.
-
-    `trained_on` holds the fingerprints of its training videos, so that none is ever scored.
-    """
-
-    features: FeatureSpace
-    settings: TrainSettings
-    vocabulary: Vocabulary
-    text: TextSource | None = None
-    text_dimension: int = 0
-    validation: dict[str, Any] = {}
-    curves: dict[str, list[dict[str, float]]] = {}
-    trained_on: list[str] = []
+# One encoder's rows lie in a narrow cone. Rows at a wider angle than this come from another.
+_LEAST_KINSHIP = 0.15
 
 
 class Model:
-    """A trained model. Get one from `stepsight.load` or `stepsight.train`."""
+    """A trained model. Get one from `stepsight.load` or `stepsight.train`.
+
+    A video is a video file, a feature file, or an array (rows, dimension). A `procedure` is a
+    file of written steps, whose rules then stand in place of the learnt ones.
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         """An untrained model of the shape that `manifest` describes."""
         self.manifest = manifest
-        settings = manifest.settings
+        settings, names, width = manifest.settings, manifest.vocabulary, manifest.features.dimension
+        self.graph_looks = Appearance(names, width) if manifest.graph else None
+        self.reader_looks = Appearance(names, width) if manifest.reader else None
+        self.adapter = self.diffusion = self.heads = None
         with seeded(settings.seed):
-            self.planner = DiffusionPlanner(
-                settings.planning,
-                manifest.vocabulary,
-                manifest.features.dimension,
-                manifest.text_dimension,
-            )
-        self.networks = nn.ModuleDict({"planner": self.planner}).to(device()).eval()
-
-    @property
-    def horizons(self) -> tuple[int, ...]:
-        """The plan lengths that it serves."""
-        return self.manifest.settings.planning.horizons
+            if manifest.adapter:
+                self.adapter = Adapter(manifest.adapter).to(device())
+            if settings.diffuses:
+                self.diffusion = DiffusionPlanner(
+                    settings.planning, names, width, manifest.text_dimension
+                ).to(device())
+            if settings.has_heads:
+                self.heads = Recognisers(settings.heads, names, width)
+        self._networks().eval()
 
     def plan(
         self,
@@ -71,21 +76,22 @@ class Model:
         horizon: int | None = None,
         top: int = 5,
         *,
+        task: str | None = None,
+        done: Sequence[str] = (),
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         samples: int | None = None,
         captions: CaptionPair | None = None,
     ) -> list[Plan]:
         """Up to `top` plans of `horizon` steps from `start` to `goal`, best first.
 
-        Each end is a picture, a feature file, "FILE@TIME", or an array (rows, dimension).
-        `horizon` defaults to the shortest that the model serves. A model trained with text
-        captions pictures by itself; with feature rows it needs `captions` for the two ends.
+        Each end is a picture, a feature file, "FILE@TIME", "text:WORDS", or an array of rows.
+        Without `horizon` the length is inferred; diffusion takes the shortest that it serves.
+        Plans are of `task`, leave out the steps in `done` and `exclude`, and contain those in
+        `include`. A model trained with text needs `captions` for ends that are not pictures.
         """
-        if top < 1:
-            raise StepsightError("top must be 1 or more")
-        horizon = self.served(horizon)
-        first, last = self._moment(start, "start"), self._moment(goal, "goal")
-        described = [captions or self._describe(first, last)] if self.manifest.text else None
-        return self._plans(first.rows[None], last.rows[None], horizon, top, samples, described)[0]
+        constraints = Constraints.of(task, done, include, exclude)
+        return self.planner.plan(start, goal, horizon, top, constraints, samples, captions)
 
     def plan_many(
         self,
@@ -96,19 +102,22 @@ class Model:
         samples: int | None = None,
         captions: Sequence[CaptionPair] | None = None,
     ) -> list[Plan]:
-        """The best plan for each pair. Arrays (pairs, rows, dimension) are the fast way in."""
-        horizon = self.served(horizon)
+        """Each pair's best plan. Fastest on arrays (pairs, rows, dimension) and a `horizon`."""
         if len(starts) != len(goals) or len(captions or goals) != len(goals):
             raise StepsightError(
                 f"there are {len(starts)} starts, so give as many goals and captions"
             )
-        if not len(starts):
-            return []
-        if isinstance(starts, np.ndarray) and isinstance(goals, np.ndarray):
+        if (
+            isinstance(starts, np.ndarray)
+            and isinstance(goals, np.ndarray)
+            and horizon
+            and len(starts)
+        ):
             first = observation_rows(starts, "start", self.manifest.features)
             last = observation_rows(goals, "goal", self.manifest.features)
-            plans = self._plans(first, last, horizon, 1, samples, captions)
-            return [best for best, *_ in plans]
+            return [
+                plans[0] for plans in self.planner.plans(first, last, horizon, 1, samples, captions)
+            ]
         return [
             self.plan(
                 start,
@@ -121,75 +130,147 @@ class Model:
             for at, (start, goal) in enumerate(zip(starts, goals))
         ]
 
-    def served(self, horizon: int | None) -> int:
-        """`horizon`, which the model must serve, or its shortest."""
-        if horizon is not None and horizon not in self.horizons:
-            raise StepsightError(
-                f"the model plans {', '.join(map(str, self.horizons))} steps, not {horizon}; "
-                "train one with that --horizon"
-            )
-        return horizon or self.horizons[0]
+    def steps(self, video: Given, *, procedure: ProcedurePath = None) -> Timeline:
+        """The task that a whole recording shows, and when each of its steps happens."""
+        return self._read(video, procedure).timeline()
 
-    def sample_count(self, samples: int | None) -> int:
-        """`samples`, checked, or the number that the model was set up to draw."""
-        if samples is None:
-            return self.manifest.settings.planning.samples
-        limits.enforce(samples, limits.SAMPLES, "the number of samples")
-        if samples < 1:
-            raise StepsightError("the number of samples must be 1 or more")
-        return samples
+    def check(self, video: Given | Timeline, *, procedure: ProcedurePath = None) -> list[Finding]:
+        """Steps that are missing or out of order in a recording, or in a timeline taken as true."""
+        return self.review(video, procedure=procedure)[1]
+
+    def review(
+        self, video: Given | Timeline, *, procedure: ProcedurePath = None
+    ) -> tuple[Timeline, list[Finding]]:
+        """`steps` and `check` from one reading."""
+        if not isinstance(video, Timeline):
+            reading = self._read(video, procedure)
+            return reading.timeline(), findings_in(reading)
+        reader, names = self._reader_under(procedure), self.manifest.vocabulary
+        task = task_of(video, names, reader.allowed)
+        return replace(video, task=names.tasks[task]), findings_of(
+            video, names.texts(task), reader.orders[task]
+        )
+
+    def recognize(self, clip: Given) -> list[Guess]:
+        """Every step with its probability of being what a clip of one step shows, best first."""
+        rows = self._rows(clip)
+        if self.heads:
+            return self._guesses(
+                self.heads.step_probabilities(
+                    rows, self.manifest.features.rate, self.adapter_for("heads")
+                )
+            )
+        return self.reader.recognize(self.see(rows))
+
+    def next(
+        self, video: Given, at: float | None = None, *, procedure: ProcedurePath = None
+    ) -> list[Guess]:
+        """The steps that may follow the video's end, or the second `at`, best first."""
+        reader, rows = self._reader_under(procedure), self._rows(video, at)
+        if self.heads and not procedure:
+            return self._guesses(
+                self.heads.next_probabilities(rows, reader.rate, self.adapter_for("heads"))
+            )
+        return forecast(reader.read(self.see(rows), whole=False))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model. One that is already there stays whole until this one is complete."""
         weights = {
-            name: tensor.cpu().contiguous() for name, tensor in self.networks.state_dict().items()
+            name: one.cpu().contiguous().clone()
+            for name, one in self._networks().state_dict().items()
         }
         bundle.write_bundle(
             Path(folder), self.manifest.model_dump(mode="json"), safetensors.torch.save(weights)
         )
 
-    def _moment(self, given: Given, end: End) -> Moment:
-        protocol = PROTOCOLS[self.manifest.settings.planning.protocol]
-        return read_moment(given, end, self.manifest.features, protocol)
-
-    def _describe(self, start: Moment, goal: Moment) -> CaptionPair:
-        if not (self.manifest.text and start.picture and goal.picture):
-            raise StepsightError(_NEEDS_TEXT)
-        first, last = self.manifest.text.describe([start.picture, goal.picture])
-        return first, last
-
-    def _plans(
-        self,
-        starts: Array,
-        goals: Array,
-        horizon: int,
-        top: int,
-        samples: int | None,
-        captions: Sequence[CaptionPair] | None,
-    ) -> list[list[Plan]]:
-        start, goal = Observations(starts), Observations(goals)
-        phrases: Sequence[CaptionPair | None] = [None] * len(starts)
-        if self.manifest.text:
-            if not captions:
-                raise StepsightError(_NEEDS_TEXT)
-            phrases = cut = [(verb_phrase(first), verb_phrase(last)) for first, last in captions]
-            vectors = self.manifest.text.embed([phrase for pair in cut for phrase in pair])
-            start, goal = Observations(starts, vectors[0::2]), Observations(goals, vectors[1::2])
-        ranked = self.planner.rank(
-            start, goal, horizon, top, self.sample_count(samples), self.manifest.settings.seed
+    @cached_property
+    def planner(self) -> Planner:
+        manifest, graph = self.manifest, None
+        settings = manifest.settings.planning
+        if manifest.settings.only == "understanding":
+            raise StepsightError(
+                "the model was trained with --only understanding, so it cannot plan"
+            )
+        if manifest.graph and self.graph_looks:
+            prior = PlanPrior(
+                manifest.vocabulary,
+                manifest.orders,
+                manifest.graph.mix,
+                padded=settings.protocol != "centred",
+            )
+            graph = GraphPlanner(
+                self.graph_looks, prior, manifest.graph, view_through(self.adapter_for("graph"))
+            )
+        return Planner(
+            settings,
+            manifest.vocabulary,
+            manifest.features,
+            manifest.settings.seed,
+            graph,
+            self.diffusion,
+            manifest.text,
         )
+
+    @cached_property
+    def reader(self) -> TrainedReader:
+        manifest = self.manifest
+        if not (manifest.reader and self.reader_looks):
+            raise StepsightError("the model was trained with --only planning, so it can only plan")
+        return TrainedReader(
+            self.reader_looks, manifest.orders, manifest.reader, manifest.features.rate
+        )
+
+    def adapter_for(self, part: Part) -> nn.Module | None:
+        return self.adapter if part in self.manifest.adapted else None
+
+    def see(self, rows: Array) -> Seen:
+        """Stored rows as the reader takes them."""
+        return self.reader.see(view_through(self.adapter_for("reader"))(rows))
+
+    def _networks(self) -> nn.ModuleDict:
+        names = ("graph_looks", "reader_looks", "adapter", "diffusion", "heads")
+        return nn.ModuleDict({name: part for name in names if (part := getattr(self, name))})
+
+    def _read(self, video: Given, procedure: ProcedurePath) -> Reading:
+        return self._reader_under(procedure).read(self.see(self._rows(video)), whole=True)[0]
+
+    def _rows(self, video: Given, until: float | None = None) -> Array:
+        space, usual = self.manifest.features, self.reader.appearance.task_means.mean(0).numpy()
+        rows = read_recording(video, space, until)
+        if (
+            space.encoder != EXTERNAL
+            and not self.adapter_for("reader")
+            and np.linalg.norm(usual) > 0.5
+        ):
+            mean = rows.mean(0, dtype=np.float32)
+            if mean @ usual <= _LEAST_KINSHIP * np.linalg.norm(mean) * np.linalg.norm(usual):
+                raise FeatureMismatchError(
+                    f"these are not features of {space}, which the model was trained on"
+                )
+        return rows
+
+    def _reader_under(self, procedure: ProcedurePath) -> TrainedReader:
+        if procedure is None:
+            return self.reader
+        names, orders = self.manifest.vocabulary, list(self.manifest.orders)
+        matched = matched_procedures(read_procedures(Path(procedure)), names)
+        if not matched:
+            raise StepsightError(f"{procedure}: none of its steps is one that the model knows")
+        for task, written in matched.items():
+            orders[task] = orders[task].following(written, names.texts(task))
+            known = {text.casefold() for text in names.texts(task)}
+            if unknown := [step for step in written.steps if step.casefold() not in known]:
+                log.warning(
+                    "the model cannot see, or check, %d written steps, such as %r",
+                    len(unknown),
+                    unknown[0],
+                )
+        return replace(self.reader, orders=orders, allowed=list(matched))
+
+    def _guesses(self, shares: Array) -> list[Guess]:
         names = self.manifest.vocabulary
-        return [
-            [
-                Plan(names.tasks[task], [names.steps[step] for step in steps], probability, pair)
-                for task, steps, probability in zip(*query)
-                if probability > 0
-            ]
-            for pair, *query in zip(phrases, *(part.tolist() for part in ranked))
-        ]
-
-
-_NEEDS_TEXT = "the model was trained with text, so give it pictures, or captions with feature rows"
+        tasks = [names.tasks[task] for task in names.membership.argmax(0)]
+        return ranked_guesses(list(zip(tasks, names.steps)), shares, known=True)
 
 
 def load(folder: str | PathLike[str]) -> Model:
@@ -199,7 +280,7 @@ def load(folder: str | PathLike[str]) -> Model:
     try:
         model = Model(Manifest.model_validate(stored))
         weights = safetensors.torch.load(bundle.read_weights(path, stored))
-        model.networks.load_state_dict(weights, strict=True)
+        model._networks().load_state_dict(weights, strict=True)
     except (ValidationError, KeyError, IndexError, RuntimeError) as error:
         raise bundle.damaged(path, " ".join(str(error).split())[:300]) from error
     return model

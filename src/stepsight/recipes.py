@@ -4,19 +4,36 @@ import tomllib
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from stepsight.errors import StepsightError
 from stepsight.files import read_text
+from stepsight.graph.settings import GraphSettings
 from stepsight.planning.settings import PlanningSettings
+from stepsight.pretraining.settings import PretrainSettings
 from stepsight.settings import Settings
+from stepsight.understanding.head_settings import HeadSettings
 
 
 class TrainSettings(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    only: Literal["planning", "understanding"] | None = None
+    # With "heads", Paprika's heads recognise and forecast in place of the timeline's model.
+    recogniser: Literal["timeline", "heads"] = "timeline"
     planning: PlanningSettings = PlanningSettings()
+    heads: HeadSettings = HeadSettings()
+    graph: GraphSettings = GraphSettings()
+    pretraining: PretrainSettings = PretrainSettings()
+
+    @property
+    def diffuses(self) -> bool:
+        return self.only != "understanding" and self.planning.planner == "diffusion"
+
+    @property
+    def has_heads(self) -> bool:
+        return self.only != "planning" and self.recogniser == "heads"
 
 
 def named_recipes() -> dict[str, dict[str, Any]]:

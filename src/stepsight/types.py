@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy.typing as npt
 
@@ -50,16 +50,56 @@ class Procedure:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """A recording's task and its steps in time order, with the background left out.
+
+    `known_task` is False if it seems to show none of the tasks; the rest is then a best guess.
+    """
+
+    task: str | None
+    segments: list[Segment]
+    seconds: float
+    task_probability: float = 1.0
+    known_task: bool = True
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A step that a clip may show, or that may come next."""
+
+    step: str
+    probability: float
+    task: str
+    known_task: bool = True
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A step that is missing, or that was done in the wrong place.
+
+    `time` is when it was done or, if it is missing, when it was due. `detail` says so in words.
+    """
+
+    kind: Literal["missing", "out_of_order"]
+    step: str
+    probability: float
+    time: float
+    detail: str
+
+
+@dataclass(frozen=True)
 class Plan:
     """The steps that lead from a start to a goal.
 
     `captions` holds the verb phrases read from the two observations, if the model uses text.
+    `known_task` is False if the observations seem to show none of the tasks.
     """
 
     task: str
     steps: list[str]
     probability: float
     captions: tuple[str, str] | None = None
+    known_task: bool = True
 
 
 @dataclass(frozen=True)

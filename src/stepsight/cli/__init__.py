@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stepsight.cli import corpus, demo, models, research
+from stepsight.cli import corpus, demo, graph, models, reading, research
 from stepsight.cli.output import complain
 from stepsight.errors import StepsightError
 
@@ -21,6 +21,16 @@ def _register(panel: str, commands: dict[str, Callable[..., None]]) -> None:
 
 _register("Videos", {"add": corpus.add, "info": corpus.info, "caption": corpus.caption})
 _register("Models", {"train": models.train, "eval": models.evaluate, "plan": models.plan})
+_register(
+    "Reading",
+    {
+        "steps": reading.steps,
+        "next": reading.next_step,
+        "check": reading.check,
+        "search": reading.search,
+    },
+)
+graph.register(app)
 _register(
     "Research",
     {

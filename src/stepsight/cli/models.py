@@ -1,6 +1,6 @@
 """Commands that train a model, score it and ask it for plans."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,20 +10,21 @@ import typer
 import stepsight
 from stepsight.cli.options import (
     CorpusFolder,
+    Encoder,
     Horizons,
     Json,
     Logs,
     MergeSteps,
-    ModelFolder,
     ProtocolName,
     Recipes,
     Samples,
 )
-from stepsight.cli.output import counted, plain, print_json, print_table, say
+from stepsight.cli.output import counted, percent, plain, print_json, print_table, say
+from stepsight.cli.timelines import UNKNOWN
 from stepsight.errors import StepsightError
 from stepsight.types import Plan
 
-_MOMENT = "A picture, a feature file, or FILE@TIME."
+_MOMENT = "A picture, a feature file, FILE@TIME, or text:WORDS."
 
 
 def train(
@@ -36,8 +37,21 @@ def train(
     ] = None,
     horizons: Horizons = None,
     protocol: ProtocolName = None,
-    only: Annotated[Literal["planning"] | None, typer.Option(help="Train just this part.")] = None,
-    planner: Annotated[Literal["diffusion"] | None, typer.Option(help="How to plan.")] = None,
+    only: Annotated[
+        Literal["planning", "understanding"] | None, typer.Option(help="Train just this part.")
+    ] = None,
+    procedure: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Written steps, to learn from unlabelled videos too."),
+    ] = None,
+    head: Annotated[
+        Literal["mlp", "transformer"] | None,
+        typer.Option(help="Recognise and forecast with Paprika's heads."),
+    ] = None,
+    planner: Annotated[
+        Literal["auto", "graph", "diffusion"] | None,
+        typer.Option(help="auto, unless an option of diffusion below is given."),
+    ] = None,
     denoiser: Annotated[
         Literal["compact", "unet"] | None, typer.Option(help="The tuned network, or the paper's.")
     ] = None,
@@ -63,6 +77,7 @@ def train(
     planning = {
         "horizons": horizons or None,
         "protocol": protocol,
+        "planner": planner,
         "denoiser": denoiser,
         "mask": mask,
         "classifier": classifier,
@@ -72,7 +87,15 @@ def train(
         "merge_steps": merge_steps,
     }
     model = stepsight.train(
-        corpus, output, seed=seed, recipes=recipes or (), planning=planning, logs=logs
+        corpus,
+        output,
+        seed=seed,
+        only=only,
+        procedure=procedure,
+        head=head,
+        recipes=recipes or (),
+        planning=planning,
+        logs=logs,
     )
     manifest = model.manifest
     if as_json:
@@ -82,10 +105,22 @@ def train(
     say(
         f"Saved {output}: {counted(len(names.tasks), 'task')}, {counted(len(names.steps), 'step')}."
     )
-    if rates := manifest.validation["planning"].get("success_rate"):
-        held = counted(manifest.validation["videos"], "validation video")
-        figures = ", ".join(f"{rate:.1f}% at T={horizon}" for horizon, rate in rates.items())
-        say(f"Right plans on {held}: {figures}.")
+    _print_validation(manifest.validation)
+
+
+def _print_validation(validation: dict[str, Any]) -> None:
+    if guessed := validation["guessed_videos"]:
+        say(f"Aligned {counted(guessed, 'unlabelled video')} to the procedure.")
+    planning = validation.get("diffusion") or validation.get("planning", {})
+    if rates := planning.get("success_rate"):
+        figures = ", ".join(f"{rate:.0f}% at T={horizon}" for horizon, rate in rates.items())
+        say(f"Right plans on {counted(planning['videos'], 'held-out training video')}: {figures}.")
+    if reading := validation.get("understanding"):
+        say(
+            f"Timelines of {counted(reading['videos'], 'held-out training video')}: "
+            f"{reading['task_recognition']:.0f}% of tasks and "
+            f"{reading['frame_accuracy']:.0f}% of seconds right."
+        )
 
 
 def evaluate(
@@ -97,7 +132,7 @@ def evaluate(
     samples: Samples = None,
     uncertainty: Annotated[
         bool,
-        typer.Option("--uncertainty", help="Add NLL, KL divergence, mode precision and recall."),
+        typer.Option("--uncertainty", help="Add top-5 success and the distribution metrics."),
     ] = False,
     predictions: Annotated[
         Path | None,
@@ -135,34 +170,66 @@ def evaluate(
 
 
 def print_report(report: dict[str, Any]) -> None:
-    by_horizon = report["planning"]
-    first = next(iter(by_horizon.values()))
-    say(
-        f"Planning: protocol {report['protocol']}, {counted(first['samples'], 'sample')} a window",
-        style="bold",
-    )
-    rows = [["windows", *(f"{entry['windows']:,}" for entry in by_horizon.values())]]
-    rows += [
-        [name.replace("_", " "), *(_figure(entry, name) for entry in by_horizon.values())]
-        for name in first["intervals"]
-    ]
-    print_table(["", *(f"T={horizon}" for horizon in by_horizon)], rows)
+    if by_horizon := report["planning"]:
+        first = next(iter(by_horizon.values()))
+        search = (
+            f"{counted(first['samples'], 'sample')} a window"
+            if first["samples"]
+            else "exact search"
+        )
+        say(f"Planning: protocol {report['protocol']}, {search}", style="bold")
+        rows = [["windows", *(f"{entry['windows']:,}" for entry in by_horizon.values())]]
+        rows += [
+            [name.replace("_", " "), *(_figure(entry, name) for entry in by_horizon.values())]
+            for name in first["intervals"]
+        ]
+        print_table(["", *(f"T={horizon}" for horizon in by_horizon)], rows)
+    if reading := report["understanding"]:
+        say(f"Understanding: {counted(reading['videos'], 'video')}", style="bold")
+        rows = [[name.replace("_", " "), _figure(reading, name)] for name in reading["intervals"]]
+        rows.append(
+            ["segment F1 at 10, 25, 50", _listed(reading[f"f1_at_{at}"] for at in (10, 25, 50))]
+        )
+        rows += [
+            [f"{kind.replace('_', ' ')}: precision, recall, F1", _listed(rates.values())]
+            for kind, rates in reading["findings"].items()
+        ]
+        print_table((), rows)
     say("In percent, with 95% intervals from resampling videos.", style="dim")
+
+
+def _listed(figures: Iterable[float | None]) -> str:
+    return ", ".join("-" if figure is None else f"{figure:.1f}" for figure in figures)
 
 
 def _figure(entry: dict[str, Any], name: str) -> str:
     if name in ("nll", "kl_divergence"):
         return f"{entry[name]:.2f} nats"
     bounds = entry["intervals"][name]
-    return f"{entry[name]:.1f}" + (" ({:.0f}-{:.0f})".format(*bounds) if bounds else "")
+    spread = " ({:.0f}-{:.0f})".format(*bounds) if bounds and bounds[0] < bounds[1] else ""
+    return f"{entry[name]:.1f}{spread}"
 
 
 def plan(
-    model: ModelFolder,
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model, or a file of written steps.")
+    ],
     start: Annotated[str, typer.Argument(metavar="START", help=_MOMENT)],
     goal: Annotated[str, typer.Argument(metavar="GOAL", help=_MOMENT)],
-    horizon: Annotated[int | None, typer.Option(help="Steps in the plan.")] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Steps in the plan; inferred if left out.")
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="The most plans to show.")] = 5,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="The task, if known.")] = None,
+    done: Annotated[
+        list[str] | None, typer.Option(metavar="STEP", help="A step already done.")
+    ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="STEP", help="A step that must appear.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="STEP", help="A step that must not appear.")
+    ] = None,
     samples: Samples = None,
     captions: Annotated[
         tuple[str, str] | None,
@@ -170,23 +237,37 @@ def plan(
             metavar="START GOAL", help="For a model trained with text, if it has no pictures."
         ),
     ] = None,
+    encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
     """Plan the steps that lead from a start to a goal."""
-    plans = stepsight.load(model).plan(
-        start, goal, horizon, top, samples=samples, captions=captions
-    )
+    limits: dict[str, Any] = {
+        "task": task,
+        "done": done or (),
+        "include": include or (),
+        "exclude": exclude or (),
+    }
+    if model.is_file():
+        plans = stepsight.Guide(model, encoder).plan(start, goal, horizon, top, **limits)
+    else:
+        plans = stepsight.load(model).plan(
+            start, goal, horizon, top, samples=samples, captions=captions, **limits
+        )
     if as_json:
-        print_json({"plans": list(map(asdict, plans))})
+        print_json({"plans": list(map(asdict, plans)), "known_task": plans[0].known_task})
     else:
         print_plans(plans)
 
 
 def print_plans(plans: Sequence[Plan]) -> None:
+    if not plans[0].known_task:
+        say(UNKNOWN, style="yellow")
     for end, phrase in zip(("Start", "Goal"), plans[0].captions or ()):
         say(f"{end}: {phrase}", style="dim")
     for rank, one in enumerate(plans):
-        share = f"{one.probability:.0%}" if one.probability >= 0.005 else "<1%"
-        say(plain(f"{share:>4} ", "green" if rank == 0 else "dim"), plain(one.task, "bold"))
+        say(
+            plain(f"{percent(one.probability):>4} ", "green" if rank == 0 else "dim"),
+            plain(one.task, "bold"),
+        )
         for number, step in enumerate(one.steps, 1):
             say(f"      {number}. {step}")

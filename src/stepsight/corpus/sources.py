@@ -5,15 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from stepsight.corpus.store import Kind
 from stepsight.errors import StepsightError
 from stepsight.files import digest, existing
 from stepsight.formats.features import FEATURE_SUFFIXES, read_features
 from stepsight.formats.tables import tidy
 from stepsight.media import VIDEO_SUFFIXES
-from stepsight.progress import bar
 from stepsight.types import Array, FeatureSpace
 
 
@@ -50,19 +47,12 @@ class Source:
             return read_features(self.paths[0])
 
         from stepsight.encoders.pictures import encoder_for
+        from stepsight.encoders.videos import embed_file
         from stepsight.media.picture import read_picture
-        from stepsight.media.video import declared_seconds, frames_at_rate
 
-        encoder = encoder_for(space, self)
         if self.kind == "stills":
-            return encoder.embed(map(read_picture, self.paths))
-        expected = round((declared_seconds(self.paths[0]) or 0) * space.rate)
-        batches = []
-        with bar(f"embedding {self.name}", expected or None, "frame") as progress:
-            for batch in encoder.batches(frames_at_rate(self.paths[0], space.rate)):
-                batches.append(batch)
-                progress.update(len(batch))
-        return np.concatenate(batches)
+            return encoder_for(space, self).embed(map(read_picture, self.paths))
+        return embed_file(self.paths[0], space)
 
 
 def find_files(folder: Path, suffixes: frozenset[str]) -> Iterator[Path]:

@@ -21,6 +21,7 @@ class Video:
     """One recording, or one ordered set of still pictures with a row each.
 
     `fingerprint` is the hash of what was added. `sources` are the files that hold its pixels.
+    `guessed` marks labels that a model made during training; they are never stored.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Video:
     task: str | None = None
     steps: tuple[Segment, ...] = ()
     splits: dict[str, str] = field(default_factory=dict)
+    guessed: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,10 @@ class Corpus:
         return cls(Path(path), space, videos, tuple(labels), benchmark)
 
     def features(self, video: Video) -> Array:
-        """(rows, dimension), memory-mapped."""
+        """(rows, dimension), memory-mapped. Writing to it never reaches the file."""
         file = feature_file(self.path, video.fingerprint)
         try:
-            rows: Array = np.load(file, mmap_mode="r")
+            rows: Array = np.load(file, mmap_mode="c")
         except (OSError, ValueError, EOFError) as error:
             raise StepsightError(
                 f"the corpus {self.path} is damaged: the features of {video.name} are "
@@ -91,6 +93,8 @@ class Corpus:
 
     def summary(self) -> dict[str, Any]:
         """What `stepsight info` reports."""
+        from stepsight.corpus.advice import worth_labelling
+
         videos = self.videos.values()
         splits: dict[str, Counter[str]] = defaultdict(Counter)
         for video in videos:
@@ -103,6 +107,7 @@ class Corpus:
             "seconds": round(sum(video.rows for video in videos) / self.space.rate),
             "distinct_steps": len({(v.task, label.step) for v in videos for label in v.steps}),
             "unlabelled_videos": sum(not video.steps for video in videos),
+            "label_next": worth_labelling(self),
             "labels_without_video": list(self.labels_without_video),
             "splits": {split: dict(sorted(sides.items())) for split, sides in splits.items()},
             "benchmark": self.benchmark,

@@ -11,11 +11,14 @@ from stepsight.corpus.captions import Captions
 from stepsight.errors import FeatureMismatchError, StepsightError
 from stepsight.metrics.distributions import PAPER_SAMPLES, References
 from stepsight.metrics.intervals import summarise
-from stepsight.metrics.plans import plan_scores
+from stepsight.metrics.plans import calibration_error, plan_scores
 from stepsight.model import Model
 from stepsight.planning.examples import Examples, Queries
+from stepsight.planning.planner import Planner, served
 from stepsight.protocols.windows import Protocol
 from stepsight.types import Array
+
+_TOP = 5
 
 
 def evaluate_planning(
@@ -29,8 +32,10 @@ def evaluate_planning(
     uncertainty: bool = False,
 ) -> dict[str, dict[str, Any]]:
     """The figures of each horizon that has windows among `videos`, by horizon."""
-    manifest = model.manifest
-    wanted = [model.served(horizon) for horizon in horizons] or model.horizons
+    manifest, planner = model.manifest, model.planner
+    wanted = [
+        served(horizon, planner.horizons)[0] for horizon in horizons
+    ] or manifest.settings.planning.horizons
     captions = Captions.of(corpus) if manifest.text else None
     if captions and captions.source and captions.source != manifest.text:
         raise FeatureMismatchError(
@@ -39,7 +44,7 @@ def evaluate_planning(
     # Steps that the model never saw get ids of their own, and so count as wrong.
     vocabulary = manifest.vocabulary.extended(videos)
     examples = Examples.of(corpus, videos, vocabulary, protocol, captions)
-    count, seed = model.sample_count(samples), manifest.settings.seed
+    count = planner.sample_count(samples)
     report = {}
     for horizon in wanted:
         if not len(examples.labelled.windows(horizon)):
@@ -47,12 +52,20 @@ def evaluate_planning(
                 raise StepsightError(f"no test video has {horizon} labelled steps")
             continue
         queries, scored = examples.queries(horizon), protocol.scored(horizon)
-        best = model.planner.rank(queries.start, queries.goal, horizon, 1, count, seed)
+        best, _ = planner.rank(
+            queries.start, queries.goal, horizon, _TOP if uncertainty else 1, count
+        )
         scores = plan_scores(best.steps[:, 0, :scored], queries.steps[:, :scored])
         scores["task_accuracy"] = 100.0 * (best.task[:, 0] == queries.task)
         if uncertainty:
-            scores |= _distribution_scores(model, queries, len(vocabulary.steps))
-        report[str(horizon)] = describe(scores, queries.video, protocol) | {"samples": count}
+            right = (best.steps[..., :scored] == queries.steps[:, None, :scored]).all(2)
+            scores["top5_success_rate"] = 100.0 * (right & (best.probability > 0)).any(1)
+            scores |= _distribution_scores(planner, queries, len(vocabulary.steps))
+        whole = (best.steps[:, 0] == queries.steps).all(1)
+        report[str(horizon)] = describe(scores, queries.video, protocol) | {
+            "samples": count if planner.diffusion else None,
+            "calibration_error": calibration_error(best.probability[:, 0], whole),
+        }
     return report
 
 
@@ -62,13 +75,13 @@ def describe(scores: dict[str, Array], video: Array, protocol: Protocol) -> dict
     return {"protocol": protocol.name, **counts, **summarise(scores, video)}
 
 
-def _distribution_scores(model: Model, queries: Queries, vocabulary_size: int) -> dict[str, Array]:
-    """From 1,500 samples a window, drawn by DDIM as the paper does for these figures."""
+def _distribution_scores(
+    planner: Planner, queries: Queries, vocabulary_size: int
+) -> dict[str, Array]:
     references = References(queries.steps, vocabulary_size)
-    horizon, seed = queries.steps.shape[1], model.manifest.settings.seed
     parts, done = defaultdict(list), 0
-    for _, drawn in model.planner.samples(
-        queries.start, queries.goal, horizon, PAPER_SAMPLES, seed, sampler="ddim"
+    for drawn in planner.samples(
+        queries.start, queries.goal, queries.steps.shape[1], PAPER_SAMPLES
     ):
         for name, values in references.scores(slice(done, done + len(drawn)), drawn).items():
             parts[name].append(values)

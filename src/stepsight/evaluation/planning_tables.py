@@ -237,10 +237,14 @@ class PlanningStudy:
     def _run(
         self, variant: Variant, horizon: int, seed: int, metrics: Sequence[str] = ()
     ) -> dict[str, Any]:
-        changes = variant._asdict() | {"horizons": [horizon]}
+        changes = variant._asdict() | {
+            "horizons": [horizon],
+            "planner": "diffusion",
+            "guided": False,
+        }
         if tuple(metrics) == ("task_accuracy",):
             changes |= _NO_DENOISER
-        settings = self.base.changed({"seed": seed, "planning": changes})
+        settings = self.base.changed({"seed": seed, "only": "planning", "planning": changes})
         text = (
             short_hash(sorted(self._captions.phrases.items()))
             if settings.planning.uses_text

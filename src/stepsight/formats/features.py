@@ -44,7 +44,7 @@ def read_array(path: Path) -> Array:
     return stored
 
 
-def as_rows(array: Array, origin: Path | str) -> Array:
+def as_rows(array: Array, origin: object) -> Array:
     """`array` as finite float rows; a lone vector is one row."""
     if array.dtype.kind not in "fiu":
         raise UnreadableFileError(origin, f"it holds {array.dtype} values, not numbers")

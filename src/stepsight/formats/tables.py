@@ -17,6 +17,8 @@ from stepsight.formats.times import decimal_mark_of, parse_time
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEADER_SEARCH_ROWS = 50
+# Text that a spreadsheet would run. Exports put an apostrophe before it, and reading takes it off.
+FORMULA = re.compile(r"'*[=+\-@]")
 
 # The usual names of each column, the likeliest first.
 _NAMES = {
@@ -55,7 +57,8 @@ class Row:
         cell = self.cell(column)
         if isinstance(cell, float) and cell.is_integer():
             cell = int(cell)
-        return tidy(str(cell))
+        text = tidy(str(cell))
+        return text.removeprefix("'") if FORMULA.match(text) else text
 
     def text(self, column: str) -> str:
         if text := self.optional(column):

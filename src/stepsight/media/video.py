@@ -30,13 +30,13 @@ class _Shown(NamedTuple):
 
 def declared_seconds(path: Path) -> float | None:
     """The length in the file's header; browser recordings have none."""
-    with _opened(path) as reader:
+    with opened(path) as reader:
         return reader.declared
 
 
 def frames_at_rate(path: Path, rate: float) -> Iterator[Image.Image]:
     """The frames shown at 0, 1/rate, 2/rate, ... seconds, to the end of the video."""
-    with _opened(path) as reader:
+    with opened(path) as reader:
         row = 0
         for shown in reader.shown():
             if shown.until > limits.VIDEO_SECONDS:
@@ -48,7 +48,7 @@ def frames_at_rate(path: Path, rate: float) -> Iterator[Image.Image]:
 
 def frames_at(path: Path, times: Sequence[float], slack: float = 1.0) -> Iterator[Image.Image]:
     """The frames shown at ascending `times`; up to `slack` seconds past the end, the last one."""
-    with _opened(path) as reader:
+    with opened(path) as reader:
         frames = reader.shown()
         current = next(frames)
         for time in times:
@@ -66,20 +66,20 @@ _TOO_LONG = f"longer than the limit of {limits.VIDEO_SECONDS // 3600} hours"
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator["_Reader"]:
+def opened(path: Path) -> Iterator["VideoReader"]:
     try:
         # A file object keeps FFmpeg from reading a name as a protocol; the empty whitelist
         # keeps a playlist in disguise from opening anything else.
         with (
             path.open("rb") as file,
-            av.open(file, "r", options=_NO_PROTOCOLS, metadata_errors="ignore") as opened,
+            av.open(file, "r", options=_NO_PROTOCOLS, metadata_errors="ignore") as container,
         ):
-            yield _Reader(path, opened)
+            yield VideoReader(path, container)
     except (av.FFmpegError, OSError) as error:
         raise UnreadableFileError(path, f"not a readable video ({error.strerror})") from error
 
 
-class _Reader:
+class VideoReader:
     def __init__(self, path: Path, container: InputContainer) -> None:
         streams = [
             stream

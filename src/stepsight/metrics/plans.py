@@ -28,3 +28,9 @@ def _first_uses(plans: Array) -> Array:
     """Whether each position holds a step that no earlier position does."""
     repeats: Array = np.tril(plans[:, :, None] == plans[:, None], -1).any(2)
     return ~repeats
+
+
+def calibration_error(probability: Array, right: Array, bins: int = 10) -> float:
+    """The expected calibration error, from 0 to 1, over bins of equal width."""
+    place = np.minimum(probability * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(place, probability - right)).sum() / len(place))

@@ -124,18 +124,27 @@ class DiffusionPlanner(nn.Module):
         seed: int,
         *,
         sampler: str | None = None,
+        tasks: Array | None = None,
     ) -> Iterator[tuple[Array, Array]]:
         """Algorithm 2, a run of queries at a time: tasks (q, count) and step ids (q, count, T).
 
         A query's noise depends on the seed and its own rows, never on the queries beside it.
+        `tasks` takes the place of the classifier's choice.
         """
         drawn = 1 if self.settings.process == "deterministic" else count
         size = max(1, min(self._chunk // drawn, 2048))
         with bar("sampling plans", len(start.rows), "query") as progress:
             for first in range(0, len(start.rows), size):
-                ends = start.take(slice(first, first + size)), goal.take(slice(first, first + size))
+                chosen = slice(first, first + size)
+                given = self._given(
+                    start.take(chosen),
+                    goal.take(chosen),
+                    horizon,
+                    None if tasks is None else tasks[chosen],
+                )
+                generators = _generators(start.rows[chosen], goal.rows[chosen], seed)
                 task, steps = self._sample(
-                    *ends, horizon, drawn, seed, sampler or self.settings.sampler
+                    given, generators, drawn, sampler or self.settings.sampler
                 )
                 progress.update(len(task))
                 yield (
@@ -153,26 +162,26 @@ class DiffusionPlanner(nn.Module):
         return Ranked(*map(np.concatenate, zip(*parts)))
 
     @torch.no_grad()
-    def _sample(
-        self,
-        start: Observations,
-        goal: Observations,
-        horizon: int,
-        count: int,
-        seed: int,
-        sampler: str,
-    ) -> tuple[Array, Array]:
+    def _given(
+        self, start: Observations, goal: Observations, horizon: int, tasks: Array | None
+    ) -> Conditions:
         ends = self.observer(start, "start"), self.observer(goal, "goal")
-        given = self.conditions(*ends, self.task_logits(*ends).argmax(1), horizon)
-        generators = [
-            torch.Generator().manual_seed(zlib.crc32(b.tobytes(), zlib.crc32(a.tobytes(), seed)))
-            for a, b in zip(start.rows, goal.rows)
-        ]
+        task = (
+            self.task_logits(*ends).argmax(1)
+            if tasks is None
+            else torch.tensor(tasks, device=device())
+        )
+        return self.conditions(*ends, task, horizon)
+
+    @torch.no_grad()
+    def _sample(
+        self, given: Conditions, generators: list[torch.Generator], count: int, sampler: str
+    ) -> tuple[Array, Array]:
         mask, parts = given.mask[:, None, None], []
         with autocast():
             denoise = self.denoiser.bind(given)
             for done in range(0, count, self._chunk):
-                shape = (min(self._chunk, count - done), horizon, mask.shape[-1])
+                shape = (min(self._chunk, count - done), given.horizon, mask.shape[-1])
 
                 def draw(shape: tuple[int, ...] = shape) -> Tensor:
                     noise = torch.stack([torch.randn(shape, generator=g) for g in generators])
@@ -196,3 +205,10 @@ class DiffusionPlanner(nn.Module):
         if sampler == "ancestral":
             return sample_ancestral(denoise, draw, settings.levels)
         return sample_ddim(denoise, draw, settings.levels, settings.ddim_steps)
+
+
+def _generators(starts: Array, goals: Array, seed: int) -> list[torch.Generator]:
+    return [
+        torch.Generator().manual_seed(zlib.crc32(goal.tobytes(), zlib.crc32(start.tobytes(), seed)))
+        for start, goal in zip(starts, goals)
+    ]

@@ -19,6 +19,10 @@ class PlanningSettings(Settings):
     protocol: Literal["centred", "pdpp", "single"] = "centred"
     merge_steps: bool | None = None
 
+    planner: Literal["auto", "graph", "diffusion"] = "auto"
+
+    # The rest concerns diffusion.
+    guided: bool = True
     inputs: Literal["visual", "text", "both"] = "visual"
     observation: Literal["whitened", "raw"] = "whitened"
     jitter: bool = True
@@ -47,6 +51,17 @@ class PlanningSettings(Settings):
     @property
     def uses_text(self) -> bool:
         return self.inputs != "visual"
+
+    @property
+    def uses_graph(self) -> bool:
+        """Guidance replaces the classifier, so the paper's variants go without it."""
+        tuned = (self.inputs, self.classifier, self.mask, self.process) == (
+            "visual",
+            "discriminant",
+            "hard",
+            "diffusion",
+        )
+        return self.planner != "diffusion" or (self.guided and tuned)
 
     @model_validator(mode="after")
     def _unet_has_room(self) -> Self:

@@ -38,6 +38,8 @@ class Vocabulary:
                 if step not in own:
                     own.append(step)
         limits.enforce(len(steps), limits.STEP_CLASSES, "the number of distinct steps")
+        for task, own in members.items():
+            limits.enforce(len(own), limits.STEPS_IN_A_TASK, f"the number of steps in {task!r}")
         return Vocabulary(
             self.merged, tuple(members), tuple(steps), tuple(map(tuple, members.values()))
         )
@@ -48,6 +50,30 @@ class Vocabulary:
     def step_ids(self, video: Video) -> list[int]:
         """The ids of a video's labelled steps, in order."""
         return [self._step_ids[self._key(video.task, label.step)] for label in video.steps]
+
+    def slot_ids(self, video: Video) -> tuple[int, ...]:
+        """The places of a video's labelled steps among its task's own steps."""
+        return tuple(map(self.members[self.task_id(video.task)].index, self.step_ids(video)))
+
+    def texts(self, task: int) -> tuple[str, ...]:
+        """The texts of a task's own steps."""
+        return tuple(self.steps[step] for step in self.members[task])
+
+    def cells(self, task: int) -> slice:
+        """A task's run of cells. A cell is a task with one of its steps; they go task by task."""
+        return slice(int(self.first_cell[task]), int(self.first_cell[task + 1]))
+
+    @cached_property
+    def first_cell(self) -> Array:
+        return np.cumsum([0, *map(len, self.members)])
+
+    @cached_property
+    def cell_task(self) -> Array:
+        return np.repeat(np.arange(len(self.tasks)), list(map(len, self.members)))
+
+    @cached_property
+    def cell_step(self) -> Array:
+        return np.array([step for ids in self.members for step in ids], np.int64)
 
     @cached_property
     def slots(self) -> Array:

@@ -16,6 +16,7 @@ OBSERVATION_ROWS = 3
 DEFAULT_HORIZONS = (3, 4, 5, 6)
 
 End = Literal["start", "goal"]
+ENDS: tuple[End, End] = ("start", "goal")
 
 
 @dataclass(frozen=True)

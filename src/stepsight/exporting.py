@@ -1,0 +1,92 @@
+"""Writing timelines to files: text formats, a still and a clip for each step, and a how-to."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from urllib.parse import quote
+
+from stepsight.errors import StepsightError
+from stepsight.files import replacing, write_text
+from stepsight.formats.timelines import FOR_MANY_VIDEOS, FOR_ONE_VIDEO, how_to
+from stepsight.progress import track
+from stepsight.recordings import has_pixels
+from stepsight.types import Timeline
+
+_SUFFIXES = (*FOR_ONE_VIDEO, *FOR_MANY_VIDEOS, ".md")
+_NAME = "{name}"
+
+
+def require_exportable(output: Path, videos: int) -> None:
+    """Refuse an output file before any video is read."""
+    if output.suffix.lower() not in _SUFFIXES:
+        raise StepsightError(
+            f"{output}: the extension chooses the format; use {', '.join(_SUFFIXES)}"
+        )
+    if videos > 1 and _NAME not in str(output) and output.suffix.lower() not in FOR_MANY_VIDEOS:
+        raise StepsightError(f"{output} can hold one video; put {_NAME} in it for a file each")
+
+
+def export(timelines: Mapping[Path, Timeline], output: str | PathLike[str]) -> list[Path]:
+    """Write the timelines of some video files in the format of `output`'s extension.
+
+    "{name}" in `output` stands for each video's name. Markdown gets a folder of stills beside it.
+    """
+    output = Path(output)
+    require_exportable(output, len(timelines))
+    suffix = output.suffix.lower()
+    targets: dict[Path, dict[Path, Timeline]] = {}
+    for video, timeline in timelines.items():
+        targets.setdefault(Path(str(output).replace(_NAME, Path(video).stem)), {})[Path(video)] = (
+            timeline
+        )
+    for target, own in targets.items():
+        video, timeline = next(iter(own.items()))
+        if suffix in FOR_MANY_VIDEOS:
+            text = FOR_MANY_VIDEOS[suffix](
+                {video.stem: timeline for video, timeline in own.items()}
+            )
+        elif suffix in FOR_ONE_VIDEO:
+            text = FOR_ONE_VIDEO[suffix](timeline)
+        else:
+            stills = (
+                write_stills(video, timeline, target.with_name(f"{target.stem}-stills"))
+                if has_pixels(video)
+                else []
+            )
+            text = how_to(
+                timeline, video.stem, [quote(f"{path.parent.name}/{path.name}") for path in stills]
+            )
+        write_text(target, text)
+    return list(targets)
+
+
+def write_stills(video: Path, timeline: Timeline, folder: Path) -> list[Path]:
+    """A JPEG from the middle of each step."""
+    from stepsight.media.video import frames_at
+
+    paths = _paths(video, timeline, folder, ".jpg")
+    for path, picture in zip(
+        paths, frames_at(video, [(one.start + one.end) / 2 for one in timeline.segments])
+    ):
+        with replacing(path) as file:
+            picture.save(file, "JPEG", quality=90)
+    return paths
+
+
+def write_clips(video: Path, timeline: Timeline, folder: Path) -> list[Path]:
+    """An MP4 of each step."""
+    from stepsight.media.clips import write_clip
+
+    paths = _paths(video, timeline, folder, ".mp4")
+    for path, segment in track(zip(paths, timeline.segments), "cutting clips", len(paths), "clip"):
+        write_clip(video, segment.start, segment.end, path)
+    return paths
+
+
+def _paths(video: Path, timeline: Timeline, folder: Path, suffix: str) -> list[Path]:
+    """Only letters and digits of a step's text reach a file's name."""
+    if not has_pixels(video):
+        raise StepsightError(f"{video}: a feature file has no pictures to cut out")
+    words = ["-".join(re.findall(r"\w+", one.step.lower()))[:48] for one in timeline.segments]
+    return [folder / f"{video.stem}-{at:02}-{text}{suffix}" for at, text in enumerate(words, 1)]
