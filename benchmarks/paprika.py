@@ -3,7 +3,8 @@
 import json
 import sys
 import time
-from dataclasses import asdict
+from collections import defaultdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -162,6 +163,70 @@ def cook_paprika(scratch):
     for name in COOK_TABLES:
         print((scratch / "out" / f"{name}.md").read_text())
     report("the three tables", f"{took / 60:.1f} min, {peak:.2f} GB")
+
+
+def _first_match_accuracy(built, corpus, videos):
+    """Of the segments whose middle lies in a labelled step, the percentage matched to it first."""
+    graph, names, hits = built.graph, {video.name for video in videos}, []
+    node_of = dict(zip(graph.steps, graph.node_of))
+    for segment, node in enumerate(built.labels.ranked["vnm"][built.labels.triple_of, 0]):
+        name, start, end = graph.segments.place(segment)
+        steps = corpus.videos[name].steps if name in names else ()
+        if shown := [
+            node_of[one.step] for one in steps if one.start <= (start + end) / 2 < one.end
+        ]:
+            hits.append(node in shown)
+    return 100 * np.mean(hits)
+
+
+def cook_diagnosis(scratch):
+    """Whether the pseudo labels limit the adapter. Three folds of the training videos only."""
+    from stepsight.evaluation.paprika_tables import FEW_LABELLED, first_of_each_task
+    from stepsight.graph.construction import construct
+    from stepsight.graph.settings import GraphSettings
+    from stepsight.graph.store import GraphInputs
+    from stepsight.pretraining.settings import PretrainSettings
+    from stepsight.pretraining.training import train_adapter
+    from stepsight.protocols.folds import fold_numbers
+    from stepsight.protocols.vocabulary import Vocabulary
+    from stepsight.training.journal import Journal
+    from stepsight.understanding.head_settings import HeadSettings
+    from stepsight.understanding.heads import Recognisers, train_recognisers
+
+    corpus, figures = Corpus.open(cook(scratch)), defaultdict(list)
+    procedures = read_procedures(data() / "cook/task_graphs.json")
+    inputs = GraphInputs(procedures, GraphSettings(spare_validation=False))
+    training = corpus.side("train")
+
+    def graph_of(videos, labelled):
+        seen = {v.name: v if v in labelled else replace(v, task=None, steps=()) for v in videos}
+        part = replace(corpus, videos=seen)
+        return part, construct(part, inputs, scratch)
+
+    for fold in range(3):
+        held = [v for v, own in zip(training, fold_numbers(training, 0, 3)) if own == fold]
+        rest = [video for video in training if video not in held]
+        few, run = (
+            first_of_each_task(rest, FEW_LABELLED, fold),
+            {"seed": fold, "journal": Journal()},
+        )
+        adapters = {"no adapter": None}
+        for name, labelled in (("2 a recipe", few), ("all", rest)):
+            built = graph_of(training, labelled)[1]
+            figures[f"first match right, {name} labelled: on those, on held-out"].append(
+                [_first_match_accuracy(built, corpus, videos) for videos in (labelled, held)]
+            )
+            adapters[f"adapter from {name}"] = train_adapter(
+                *graph_of(rest, labelled), PretrainSettings(), cache=scratch, **run
+            ).module
+        for name, adapter in adapters.items():
+            heads = Recognisers(
+                HeadSettings(), Vocabulary(False).extended(few), corpus.space.dimension
+            )
+            found = train_recognisers(heads, corpus, few, held, adapter=adapter, **run)
+            figures[f"MLP on 2 a recipe, {name}: TR, SR, SF"].append(list(found.values()))
+    for name, values in figures.items():
+        report(name, ", ".join(f"{value:.1f}" for value in np.mean(values, 0)))
 
 
 if __name__ == "__main__":  # a process of its own, so that its peak memory is the clustering's

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,7 +27,8 @@ def case(request):
     videos[1][4] = 0  # a segment that matches nothing
     meanings = chance.normal(size=(120, 32))[chance.integers(120, size=STEPS)]
     node_of = nodes.cluster(meanings, 0.09)
-    matches = match(videos, sum(LENGTHS), vectors, node_of, THRESHOLD)
+    with mock.patch("stepsight.graph.matching._BLOCK_SCORES", 1):  # a video spans two blocks
+        matches = match(videos, sum(LENGTHS), vectors, node_of, THRESHOLD)
     return np.concatenate(videos).astype(float) @ vectors.T.astype(float), node_of, matches
 
 

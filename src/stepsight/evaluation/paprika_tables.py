@@ -235,14 +235,15 @@ class PaprikaStudy:
             if not (tested and any(video.steps for video in videos)):
                 raise NotPossibleError("it needs labelled training and test videos")
             if labelled:
-                videos = _first_of_each_task(videos, labelled, seed)
+                videos = first_of_each_task(videos, labelled, seed)
             choosing = self.base.heads.keep == "best"
             learnt, held = hold_out(videos, split, 0) if choosing else (videos, [])
             self._trials[key] = Trial(self, learnt, held)
         return self._trials[key]
 
 
-def _first_of_each_task(videos: Sequence[Video], count: int, seed: int) -> list[Video]:
+def first_of_each_task(videos: Sequence[Video], count: int, seed: int) -> list[Video]:
+    """A seeded draw of `count` videos of each task, those with labelled steps first."""
     by_task = defaultdict(list)
     for video in sorted(videos, key=lambda one: (not one.steps, shuffled_key(one.name, seed))):
         by_task[video.task].append(video)

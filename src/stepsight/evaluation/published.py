@@ -24,7 +24,7 @@ def published(corpus: Corpus, protocol: str) -> dict[str, dict[str, list[float]]
         return {}
     listed = sum(DEFAULT_SPLIT in video.splits for video in corpus.videos.values())
     whole = listed >= _ENOUGH_VIDEOS * stored["videos"][corpus.benchmark]
-    return dict(stored[corpus.benchmark].get(protocol, {})) if whole else {}
+    return dict(stored[str(corpus.benchmark)].get(protocol, {})) if whole else {}
 
 
 def published_recognition(corpus: Corpus, pretrained_on: Corpus | None) -> dict[str, list[float]]:

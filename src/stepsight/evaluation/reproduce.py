@@ -61,19 +61,19 @@ def reproduce(
     opened, folder = Corpus.open(corpus), Path(output)
     if unknown := sorted(set(tables) - set(TABLES)):
         raise StepsightError(f"no table is named {unknown[0]!r}; choose from {', '.join(TABLES)}")
+    source = Corpus.open(pretrain_on) if pretrain_on else None
+    if source:
+        opened.space.require(source.space, holder=str(opened.path), newcomer=str(source.path))
     base, given = TrainSettings(), bool(recipes)
     if opened.benchmark in BENCHMARKS:
         base = base.changed({"planning": {"protocol": "pdpp"}})
         recipes = recipes or ["masked-diffusion", f"{opened.benchmark}-schedule"]
-        if pretrain_on and not given:
+        if source and source.benchmark == "howto100m" and not given:
             recipes = [*recipes, "paprika"]
     base = with_recipes(base, recipes).changed({"planning": {"protocol": protocol}})
     runs = Runs(folder / "runs", Path(logs) if logs else None)
     horizons = horizons or base.planning.horizons or _paper_horizons(opened)
     planning = planning_tables.PlanningStudy(opened, base, seeds, horizons, runs, folder)
-    source = Corpus.open(pretrain_on) if pretrain_on else None
-    if source:
-        opened.space.require(source.space, holder=str(opened.path), newcomer=str(source.path))
     inputs = _graph_inputs(source or opened, procedures, base)
     paprika = paprika_tables.PaprikaStudy(opened, base, inputs, seeds, runs, folder, source)
 

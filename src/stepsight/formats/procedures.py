@@ -193,7 +193,7 @@ def _pairs(before: Any, written: list[str], task: str) -> list[tuple[int, int]]:
     folded = [text.casefold() for text in written]
 
     def index(end: Any) -> int:
-        text = _text(end).casefold()
+        text = _text(int(end) if isinstance(end, float) and end.is_integer() else end).casefold()
         if text and isinstance(end, str) and text in folded:
             if folded.count(text) > 1:
                 raise ValueError(f"{task!r} has the step {end!r} twice; give its index in `before`")

@@ -17,7 +17,7 @@ from stepsight.types import Array
 
 TOP = 3
 _GROUP = 32
-_BLOCK_SCORES = 2**22
+_BLOCK_SCORES = 2**24
 _MOST_MATCHES_A_SEGMENT = 100
 _MATCHES_ALWAYS_ALLOWED = 10**7
 
@@ -97,7 +97,7 @@ class _Scorer:
         self.owners = torch.from_numpy(node_of[others]).long().to(device())
         self.columns = torch.tensor(vectors[self.step_at], dtype=torch.float32, device=device())
         self.columns[len(vectors) :] = 0
-        self.block = min(4096, max(512, _BLOCK_SCORES // width))
+        self.block = min(2048, max(512, _BLOCK_SCORES // width))
         self.buffer = torch.empty(self.block, width, device=device())
 
     def scores(self, block: Array) -> Tensor:

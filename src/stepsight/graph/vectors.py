@@ -138,9 +138,8 @@ def from_examples(
         )
     if known < len(keys):
         log.warning("%d of %d steps have no labelled example", len(keys) - known, len(keys))
-    looks = np.stack(
-        [means.get(key, np.mean(by_text.get(key[1], [centre]), axis=0)) for key in keys]
-    )
+    anywhere = {text: np.mean(found, axis=0) for text, found in by_text.items()}
+    looks = np.stack([means[key] if key in means else anywhere.get(key[1], centre) for key in keys])
     whitening = whitening_matrix(torch.from_numpy(scatter), _SHRINKAGE)
     directions = torch.nn.functional.normalize(torch.from_numpy(looks - centre) @ whitening)
     return StepVectors((directions @ whitening.T).numpy(), centre)

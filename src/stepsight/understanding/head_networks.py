@@ -84,4 +84,5 @@ class TransformerHead(Head):
         own = (probes @ self.token).expand(clips, -1)[..., None]
         on_token, weights = torch.cat([own, scores], 2).softmax(2).split([1, longest], 2)
         content = weights @ segments + (1 - on_token) * moved[:, None]
-        return on_token * self.token + content + weights.gather(2, place) @ table
+        mixed: Tensor = on_token * self.token + content + weights.gather(2, place) @ table
+        return mixed

@@ -166,7 +166,7 @@ class Recognisers(nn.Module):
             head(samples.segments(projected.bank, batch), samples.lengths[batch]).argmax(1)
             for batch in batches
         ]
-        return 100.0 * (torch.cat(guesses) == samples.answers).cpu().numpy()
+        return np.where((torch.cat(guesses) == samples.answers).cpu().numpy(), 100.0, 0.0)
 
     @torch.no_grad()
     def _probabilities(
