@@ -82,6 +82,13 @@ def model(corpus, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def diffusion_model(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored") / "model"
+    stepsight.train(corpus, folder, only="planning", planning={"guided": False, "refit": False})
+    return folder
+
+
 @pytest.fixture
 def own_model(model, tmp_path):
     return Path(shutil.copytree(model, tmp_path / "model"))
@@ -91,7 +98,7 @@ def own_model(model, tmp_path):
 def quick_recipe(tmp_path_factory):
     path = tmp_path_factory.mktemp("recipes") / "quick.toml"
     path.write_text(
-        "[planning]\nsamples = 8\n"
+        "[planning]\nplanner = 'diffusion'\nsamples = 8\n"
         "schedule = { steps = 30, epochs = 0, batch = 32, checks = 2 }\n"
         "classifier_schedule = { steps = 30, epochs = 0, batch = 32, checks = 2 }\n"
     )

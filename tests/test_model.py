@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import stepsight
@@ -11,17 +12,22 @@ from tests.making import QUICK, STEPS, WIDTH, contents, simulated_rows, write_cs
 TYRE = simulated_rows("tyre", STEPS["tyre"], seed=99)
 
 
-def test_plans_are_ranked_and_named(model):
-    plans = stepsight.load(model).plan(TYRE[7:10], TYRE[39:42], horizon=4, samples=400)
+@pytest.fixture(params=["model", "diffusion_model"])
+def either_model(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_plans_are_ranked_and_named(either_model):
+    plans = stepsight.load(either_model).plan(TYRE[7:10], TYRE[39:42], horizon=4, samples=400)
     assert (plans[0].task, plans[0].steps) == ("tyre", ["lift", "swap", "lower", "tighten"])
     assert plans[1].steps == ["lift", "lower", "swap", "tighten"]  # a third of the training takes
     assert [plan.probability for plan in plans[:2]] == pytest.approx([2 / 3, 1 / 3], abs=0.2)
 
 
-def test_every_form_of_observation_serves(model, tmp_path):
+def test_every_form_of_observation_serves(either_model, tmp_path):
     for name, rows in (("a@b", TYRE), ("start", TYRE[:3]), ("goal", TYRE[21])):
         np.save(tmp_path / f"{name}.npy", rows)
-    loaded, whole = stepsight.load(model), tmp_path / "a@b.npy"
+    loaded, whole = stepsight.load(either_model), tmp_path / "a@b.npy"
     for start, goal in [
         (TYRE[2], TYRE[21:22]),
         (TYRE[:24], TYRE[:24]),
@@ -32,9 +38,9 @@ def test_every_form_of_observation_serves(model, tmp_path):
         assert loaded.plan(start, goal, horizon=3)[0].steps == ["loosen", "lift", "swap"]
 
 
-def test_plan_many_equals_plan_whatever_else_is_in_the_batch(model, monkeypatch):
+def test_plan_many_equals_plan_whatever_else_is_in_the_batch(diffusion_model, monkeypatch):
     monkeypatch.setenv("STEPSIGHT_PRECISION", "float32")
-    loaded = stepsight.load(model)
+    loaded = stepsight.load(diffusion_model)
     starts, goals = TYRE[:24].reshape(8, 3, WIDTH), TYRE[24:].reshape(8, 3, WIDTH)
     singly = [loaded.plan(start, goal, 4)[0] for start, goal in zip(starts, goals)]
     assert (
@@ -95,6 +101,7 @@ def test_eval_leaves_out_videos_that_the_model_was_trained_on(
 @pytest.mark.parametrize(
     "changes",
     [
+        {"guided": True},
         {"mask": "soft"},
         {"mask": "none", "classifier": "mlp"},
         {"classifier": "transformer", "sampler": "ancestral", "levels": 20},
@@ -113,7 +120,7 @@ def test_each_variant_learns_and_survives_saving(corpus, tmp_path, changes):
         "schedule": schedule | ({} if "denoiser" in changes else {"rate": 1e-2}),
         "classifier_schedule": schedule,
     }
-    trained = stepsight.train(corpus, tmp_path / "m", planning=quick | changes)
+    trained = stepsight.train(corpus, tmp_path / "m", only="planning", planning=quick | changes)
     report = stepsight.evaluate(trained, corpus)
     assert report["planning"]["3"]["mean_accuracy"] > 55  # guessing within the task gives 17
     assert stepsight.evaluate(tmp_path / "m", corpus) == report
@@ -159,11 +166,21 @@ def test_the_command_line_trains_plans_and_logs(run, corpus, simulated, tmp_path
         ("eval MODEL other", "has features of s3d"),
         ("eval MODEL CORPUS --protocol best", "choose from centred"),
         ("train bare -o MODEL", "has no labels"),
-        ("train CORPUS -o MODEL --horizon 9", "no training video has more than 6"),
+        (
+            "train CORPUS -o MODEL --planner diffusion --horizon 9",
+            "no training video has more than 6",
+        ),
         ("train CORPUS -o MODEL --horizon 2 --denoiser unet", "horizon of 3 or more"),
         ("train CORPUS -o MODEL --inputs both", "needs captions"),
         ("train CORPUS -o MODEL --recipe best", "neither a file nor one of"),
         ("train CORPUS -o MODEL --recipe slip.toml", "slip.toml: planning.masks"),
+        ("train CORPUS -o MODEL --planner graph --mask soft", "of --planner diffusion only"),
+        ("train bare -o MODEL --procedure steps.txt", "label at least one video"),
+        ("steps wide.npy --model MODEL", "wide.npy: its rows are 32 wide"),
+        ("steps a.npy --procedure steps.txt", "name the encoder"),
+        ("steps a.npy", "no pictures to describe"),
+        ("next a.npy", "give a --model"),
+        ("next a.npy --model MODEL --at 2:00", "past its end"),
         ("train CORPUS -o a.npy", "is a file"),
         ("train CORPUS -o bare", "is a corpus"),
     ],
@@ -171,13 +188,12 @@ def test_the_command_line_trains_plans_and_logs(run, corpus, simulated, tmp_path
 def test_mistakes_exit_2_and_leave_the_model_alone(
     run, own_model, corpus, tmp_path, monkeypatch, words, cause
 ):
-    from PIL import Image
-
     monkeypatch.chdir(tmp_path)
     np.save("a.npy", TYRE)
     np.save("wide.npy", np.ones((3, 32)))
     Image.new("RGB", (8, 8)).save("a.png")
     (tmp_path / "slip.toml").write_text("[planning]\nmasks = 'soft'")
+    (tmp_path / "steps.txt").write_text("1. knit\n2. purl")
     stepsight.add("bare", ["a.npy"])
     stepsight.add("other", ["a.npy"], encoder="s3d")
     before = contents(own_model)

@@ -2,11 +2,13 @@
 
 import csv
 
+import av
 import numpy as np
 import pytest
 
 import stepsight
 from stepsight import Corpus
+from stepsight.media.picture import read_picture
 from tests.making import QUICK, write_csv
 
 
@@ -25,11 +27,101 @@ def handwash(data, tmp_path_factory):
     return folder
 
 
-def test_cook_is_planned_better_than_by_the_published_networks(cook):
-    models = [stepsight.train(cook, seed=seed, planning={"horizons": [3]}) for seed in range(3)]
+def test_diffusion_plans_cook_better_than_the_published_networks(cook):
+    planning = {"planner": "diffusion", "horizons": [3]}
+    models = [
+        stepsight.train(cook, seed=seed, only="planning", planning=planning) for seed in range(3)
+    ]
     reports = [stepsight.evaluate(model, cook)["planning"]["3"] for model in models]
     assert [report["windows"] for report in reports] == [286] * 3
     assert np.mean([report["success_rate"] for report in reports]) >= 13
+
+
+def test_the_default_model_beats_the_baselines_on_cook(cook):
+    model = stepsight.train(cook)
+    report = stepsight.evaluate(model, cook)
+    assert report["planning"]["3"]["success_rate"] > 12.6
+    assert report["planning"]["4"]["success_rate"] > 9.2
+    assert max(model.manifest.validation["planning"]["calibration_error"].values()) <= 0.05
+    for name, baseline in {
+        "frame_accuracy": 47.5,
+        "step_recognition": 37.7,
+        "step_forecasting": 21.6,
+    }.items():
+        assert report["understanding"][name] > baseline
+    assert report["understanding"]["findings"]["missing"]["f1"] > 16
+
+
+@pytest.fixture(scope="module")
+def rendered(data, tmp_path_factory):
+    """A video that holds three real stills for five seconds each, and their steps."""
+    with (data / "stills/stills.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))[:3]
+    path = tmp_path_factory.mktemp("stills") / "sandwich.mp4"
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", 1)
+        stream.width, stream.height = 400, 300
+        for row in rows:
+            for _ in range(5):
+                video.mux(
+                    stream.encode(
+                        av.VideoFrame.from_image(read_picture(data / "stills" / row["image"]))
+                    )
+                )
+        video.mux(stream.encode())
+    return path, [row["step"] for row in rows]
+
+
+def test_a_written_procedure_serves_with_no_training(run, rendered, tmp_path):
+    video, steps = rendered
+    listed = [steps[0], "roll the sushi in a bamboo mat", *steps[1:]]
+    other = "# Change a tyre\n1. jack up the car\n2. take off the wheel\n"
+    (file := tmp_path / "recipes.md").write_text(
+        other + "# Sandwich\n" + "".join(f"- {step}\n" for step in listed)
+    )
+    timeline = run("steps", video, "--procedure", file, "--json").json
+    assert timeline["task"] == "Sandwich"
+    assert [(one["step"], one["start"]) for one in timeline["segments"]] == list(
+        zip(steps, (0, 5, 10))
+    )
+    findings = run("check", video, "--procedure", file, "--json").json["findings"]
+    assert [(one["kind"], one["step"]) for one in findings] == [("missing", listed[1])]
+    assert (
+        run("next", video, "--procedure", file, "--at", 10, "--json").json["next"][0]["step"]
+        == steps[2]
+    )
+    assert (
+        run("plan", file, f"{video}@1", f"{video}@14", "--json").json["plans"][0]["steps"] == listed
+    )
+    (tmp_path / "tyre.md").write_text(other)
+    assert not stepsight.Guide(tmp_path / "tyre.md").steps(video).known_task
+
+
+def test_videos_with_no_labels_train_a_model_from_a_procedure(run, rendered, tmp_path):
+    video, steps = rendered
+    (tmp_path / "sandwich.txt").write_text("\n".join(steps))
+    stepsight.add(tmp_path / "c", [video])
+    model = stepsight.train(tmp_path / "c", procedure=tmp_path / "sandwich.txt")
+    assert [one.step for one in model.steps(video).segments] == steps
+    best = stepsight.search(tmp_path / "c", "a toaster")[0]
+    assert (best.start, best.end) == (5, 10)
+
+
+def test_with_nothing_at_all_parts_are_cut_and_named(rendered):
+    segments = stepsight.describe(rendered[0]).segments
+    assert [(one.start, one.end) for one in segments] == [(0, 5), (5, 10), (10, 15)]
+    assert all(one.step != "unnamed" for one in segments)
+
+
+def test_the_handwash_model_reads_plans_from_text_and_knows_its_limits(data, handwash, rendered):
+    model = stepsight.load(handwash / "model")
+    assert stepsight.evaluate(model, handwash / "corpus")["understanding"]["frame_accuracy"] > 90
+    plan = model.plan(f"{data}/handwash/videos/wash_003.mp4@2", "text:cleaning the thumbs")[0]
+    assert (plan.steps[0], plan.steps[-1]) == ("rub palm to palm", "rub each thumb")
+    assert not model.steps(rendered[0]).known_task
+    assert not model.plan(f"{rendered[0]}@1", f"{rendered[0]}@12")[0].known_task
+    with pytest.raises(stepsight.StepsightError, match="not features of google/siglip2"):
+        model.steps(data / "cook/features/10_16.npy")
 
 
 @pytest.mark.parametrize(

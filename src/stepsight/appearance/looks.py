@@ -24,6 +24,7 @@ class Appearance(nn.Module):
 
     whiten: Tensor  # (dimension, dimension)
     task_means: Tensor  # (tasks, dimension), not whitened
+    step_means: Tensor  # (cells, dimension), not whitened
     centres: Tensor  # (tasks, dimension)
     directions: Tensor  # (cells, ANCHORS, dimension)
     background: Tensor  # (tasks, dimension)
@@ -38,6 +39,7 @@ class Appearance(nn.Module):
         for name, shape in {
             "whiten": (dimension, dimension),
             "task_means": (tasks, dimension),
+            "step_means": (cells, dimension),
             "centres": (tasks, dimension),
             "directions": (cells, ANCHORS, dimension),
             "background": (tasks, dimension),
@@ -64,6 +66,8 @@ class Appearance(nn.Module):
         self.centres.copy_(self.task_means @ self.whiten)
 
         seen = sums.labels[:, 0]
+        shifts = sums.anchors[:, PHASES].mean(1) / seen.clamp(min=1)[:, None]
+        self.step_means.copy_(self.task_means[self.cell_task] + shifts)
         anchors = sums.anchors.clone()
         anchors[:, PHASES] += anchors[:, PHASES].mean(
             1, keepdim=True
@@ -100,5 +104,5 @@ class Appearance(nn.Module):
         return products.div_(distances[:, None, self.cell_task])
 
     def novelty(self, rows: Tensor) -> Tensor:
-        """(rows,): the distance of unwhitened rows from the nearest task's mean."""
-        return torch.cdist(rows, self.task_means).amin(1)
+        """(rows,): the distance of unwhitened rows from the nearest step's mean."""
+        return torch.cdist(rows, self.step_means).amin(1)

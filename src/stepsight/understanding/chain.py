@@ -43,7 +43,7 @@ class StepChain:
         follows = order.transitions[:, :size] / order.transitions[:, :size].sum(1, keepdims=True)
         leaves = np.minimum(PHASES / durations, 0.9)[step]
         # A step of one or two rows has no room for three phases.
-        early = np.clip(1.5 - durations / PHASES, 0.01, 0.9)[step]
+        early = np.clip(1.35 - 0.4 * durations, 0.01, 0.9)[step]
         ends = leaves * np.where(phase % PHASES == PHASES - 1, 1, early)
 
         self.within = np.zeros((working + size + 1,) * 2)

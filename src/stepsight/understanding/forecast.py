@@ -17,11 +17,8 @@ def forecast_features(reading: Reading) -> Array:
     done = decoding.visits.clip(0, 1)
     others = 1 - np.eye(order.size)
     # Steps that were passed over long ago are skipped, not pending.
-    pending = (
-        (1 - done)
-        * order.presence
-        * (order.precedes.T @ decoding.latest[:-1] + decoding.latest[-1])
-    )
+    still_due = (2 * (order.precedes.T @ decoding.latest[:-1] + decoding.latest[-1])).clip(max=1)
+    pending = (1 - done) * order.presence * still_due
     return np.column_stack(
         [
             np.full(order.size, np.log(max(reading.probability, 1e-6))),

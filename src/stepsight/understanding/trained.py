@@ -133,8 +133,8 @@ class TrainedReader:
         return float((steps * angles).sum() / max(steps.sum(), 0.2 * len(steps)))
 
     def novelty(self, seen: Seen) -> float:
-        """How far the nearer half of the rows lies from any task."""
-        return float(self.appearance.novelty(seen.rows).median())
+        """How far the nearer half of the rows lies from any step."""
+        return float(self.appearance.novelty(seen.rows[:: 1 + len(seen) // 256]).median())
 
     def clip_features(self, seen: Seen) -> Array:
         """(cells, 4): the task's look, the step's, and logs for its duration and frequency."""

@@ -11,8 +11,8 @@ class Tuning(Settings):
     background_bias: float = 0.05
     # Weights of features, which the function of each name lists.
     task: tuple[float, ...] = (0.5, 0.1)
-    clip: tuple[float, ...] = (0.5, 15.0, 0.5, 1.0)
-    forecast: tuple[float, ...] = (1.0, 0.8, 0.6, 0.2, 0.2)
+    clip: tuple[float, ...] = (0.5, 20.0, 0.5, 0.5)
+    forecast: tuple[float, ...] = (1.0, 0.6, 0.7, 0.6, 0.3)
     confidence: tuple[float, ...] = (0.0, 0.6, 1.5)
     missing: tuple[float, ...] = (0.0, 0.7, 0.0)
     # A finding is asserted from this probability on.

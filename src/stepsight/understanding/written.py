@@ -1,7 +1,8 @@
 """Reading recordings with no training: written steps, matched through the encoder's text side."""
 
+import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,8 @@ from stepsight.calibration import softmax
 from stepsight.order import TaskOrder
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.types import Array
-from stepsight.understanding.chain import PHASES, StepChain
+from stepsight.understanding.chain import PHASES, Decoding, StepChain
+from stepsight.understanding.changes import change_points
 from stepsight.understanding.reading import Reading
 from stepsight.understanding.tuning import Tuning
 
@@ -29,12 +31,18 @@ _DECOYS = (
 # With more written steps than this, tasks are first shortlisted by their titles.
 _MOST_STEPS, _SHORTLIST = 800, 24
 # A step's rows together count as this many independent looks at it.
-_LOOKS = 2.0
+_LOOKS = 1.0
+# Cut finer than steps are, since parts can be joined but not split.
+_FINENESS = 30.0
+# The order is learnt from imagined takes of the procedure, each step skipped with this chance.
+_TAKES, _SKIPPED = 12, 0.15
 # Some texts match every frame of a video better than others do; this share of that is removed.
 _CENTRING = 0.5
 # Background scores this far below the best decoy; a procedure that does is of another task.
-_BACKGROUND_MARGIN, _UNKNOWN_MARGIN = 4.0, 2.0
-_TUNING = Tuning(confidence=(0.0, 0.5, 1.5), missing=(0.0, 1.0, 0.0), missing_from=0.6)
+_BACKGROUND_MARGIN, _UNKNOWN_MARGIN = 7.0, 2.0
+# SigLIP's logits also have a meaning of their own: below this, no step is shown.
+_LEAST_LOGIT = -6.0
+_TUNING = Tuning(confidence=(0.0, 0.5, 1.5), missing=(0.0, 1.0, 0.0), missing_from=0.7)
 
 
 @dataclass(frozen=True)
@@ -70,15 +78,14 @@ class WrittenReader:
         fits = np.array([match.max(1).mean() - 0.5 * np.log(match.shape[1]) for match in matches])
         best = int(fits.argmax())
         task, match, decoys = tasks[best], matches[best], self.logits(rows, _DECOYS).max(1)
-        known = bool(np.quantile(match.max(1) - decoys, 0.75) > -_UNKNOWN_MARGIN)
+        known = self._shown(match.max(1), decoys)
 
         scores = np.column_stack([match, decoys - _BACKGROUND_MARGIN])
         scores[:, :-1] -= _CENTRING * whole * (match.mean(0) - match.mean())
-        size = match.shape[1]
-        duration = max(len(rows) / (size if whole else (size + 1) / 2), 1.0)
-        chain = StepChain(self.orders[task], np.full(size, duration), 0.3, duration / 3)
-        phases = np.repeat(scores * _LOOKS / duration, [PHASES] * size + [1], axis=1)
-        decoding, share = chain.decode(phases, whole=whole), float(softmax(2 * fits)[best])
+        decoding = _decode(
+            scores, change_points(rows, self.rate, _FINENESS), self.orders[task], whole=whole
+        )
+        share = float(softmax(2 * fits)[best])
         return [
             Reading(
                 names.tasks[task],
@@ -93,12 +100,36 @@ class WrittenReader:
         ]
 
     def fits(self, rows: Array, texts: Sequence[str]) -> bool:
-        """Whether some row shows one of the texts about as well as it shows anything."""
-        return bool(
-            (self.logits(rows, texts).max(1) - self.logits(rows, _DECOYS).max(1)).max()
-            > -_UNKNOWN_MARGIN
-        )
+        """Whether the rows seem to show any of the texts."""
+        return self._shown(self.logits(rows, texts).max(1), self.logits(rows, _DECOYS).max(1))
+
+    def _shown(self, best: Array, decoys: Array) -> bool:
+        """Whether the best text is convincing in a quarter of the rows."""
+        bias = self.encoder.match_bias
+        convincing = (best > decoys - _UNKNOWN_MARGIN) & ((best + bias > _LEAST_LOGIT) | (not bias))
+        return bool(convincing.mean() >= 0.25)
 
     @cached_property
     def _vectors(self) -> dict[str, Array]:
         return {}
+
+
+def _decode(scores: Array, edges: list[int], order: TaskOrder, *, whole: bool) -> Decoding:
+    """Decode part by part, so that a step can change only where the picture does."""
+    lengths, size = np.diff(edges), order.size
+    steps_shown = min(size if whole else (size + 1) / 2, len(lengths))
+    by_part = np.add.reduceat(scores, edges[:-1]) * _LOOKS * steps_shown / len(scores)
+    duration = len(lengths) / steps_shown
+    chain = StepChain(_with_skips(order), np.full(size, duration), 0.2, duration / 3)
+    decoding = chain.decode(np.repeat(by_part, [PHASES] * size + [1], axis=1), whole=whole)
+    return replace(decoding, occupancy=np.repeat(decoding.occupancy, lengths, axis=0))
+
+
+def _with_skips(order: TaskOrder) -> TaskOrder:
+    """People skip a written step far more often than they go back to one."""
+    chance = random.Random(0)
+    takes = [
+        tuple(step for step in one if chance.random() > _SKIPPED)
+        for one in order.sequences * _TAKES
+    ]
+    return replace(order, sequences=tuple(filter(None, takes)))
