@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stepsight.cli import corpus, demo, graph, models, reading, research
+from stepsight.cli import corpus, demo, graph, models, reading, research, serve
 from stepsight.cli.output import complain
 from stepsight.errors import StepsightError
 
@@ -39,7 +39,7 @@ _register(
         "reproduce": research.reproduce,
     },
 )
-_register("First look", {"demo": demo.demo})
+_register("First look", {"demo": demo.demo, "serve": serve.serve})
 
 
 def _print_version(asked: bool) -> None:
