@@ -161,4 +161,9 @@ def test_stills_and_wikihow_from_pixels(run, data, tmp_path):
     assert (summary["vectors"], summary["segments"]) == ("text", 18)
     built = build_graph(tmp_path / "c")
     firsts = built.labels.ranked["vnm"][built.labels.triple_of, 0]
-    assert sum("Pizza" in built.graph.tasks_of(node)[0] for node in firsts) >= 15
+    of_pizza = np.array(["Pizza" in built.graph.tasks_of(n)[0] for n in range(summary["nodes"])])
+    assert of_pizza[firsts].mean() > 1.5 * of_pizza.mean()
+
+    (tmp_path / "tyre.txt").write_text("Jack up the car\nLoosen the wheel nuts")
+    refused = run("graph", tmp_path / "c", "--procedures", tmp_path / "tyre.txt")
+    assert (refused.status, "matches any written step" in refused.err) == (2, True)

@@ -115,3 +115,8 @@ def test_subtitles_keep_only_what_is_said(tmp_path, name, text):
     assert read_subtitles(written(tmp_path, name, text.replace("\n", "\r\n"))) == cues
     with pytest.raises(StepsightError, match="no subtitles"):
         read_subtitles(written(tmp_path, name, "just words"))
+
+
+def test_a_stray_list_item_does_not_hide_plain_steps_silently(tmp_path, caplog):
+    read_procedures(written(tmp_path, "a.txt", "boil\nsteep\npour\n- not too much"))
+    assert "2 other lines are left out" in caplog.text

@@ -1,8 +1,11 @@
 """Procedures as people type them: numbered, bulleted or plain lines, under Markdown headings."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _RULE = re.compile(r"\s*([-=*_])(?:\s*\1){2,}\s*")
@@ -42,7 +45,9 @@ class _Section:
 def text_records(text: str) -> list[dict[str, Any]]:
     """A record of `task`, `steps` and `before` for each list. Raises ValueError."""
     sections = [one for one in _sections(text) if not one.ignored]
-    if any(section.items for section in sections):
+    if listed := sum(len(section.items) for section in sections):
+        if (prose := sum(len(section.prose) for section in sections)) >= listed:
+            log.warning("only list items are read as steps; %d other lines are left out", prose)
         return [_record(one.title, _outermost(one.items)) for one in sections if one.items]
     return [_record(one.title, list(map(_Item, one.prose))) for one in sections if one.prose]
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _CACHE_TEXTS = 4096
 # A text that the encoder itself gives less chance than this is no match, whatever its rank.
-_LEAST_PROBABILITY = 1e-4
+_LEAST_PROBABILITY = 1e-3
 _ROWS_AN_EXAMPLE = 16
 _SHRINKAGE = 1.0
 _OWN_LOOK = 0.6
