@@ -139,11 +139,21 @@ def evaluate(
         typer.Option(metavar="FILE", help="Score these plans for the exported windows."),
     ] = None,
     merge_steps: MergeSteps = None,
+    page: Annotated[
+        Path | None,
+        typer.Option("--report", metavar="FILE.html", help="Also write a page of the results."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model, or another method's predictions, on a corpus's test videos."""
     if len(folders) != (1 if predictions else 2):
         raise StepsightError("give MODEL and CORPUS, or CORPUS and --predictions FILE")
+    if page:
+        from stepsight.evaluation.html_report import require_html, write_report
+
+        require_html(page)
+        if predictions:
+            raise StepsightError("--report needs a model, and does not go with --predictions")
     if predictions:
         report = stepsight.score_predictions(
             predictions,
@@ -163,6 +173,8 @@ def evaluate(
             samples=samples,
             uncertainty=uncertainty,
         )
+    if page:
+        write_report(page, folders[0], folders[1], report)
     if as_json:
         print_json(report)
     else:
