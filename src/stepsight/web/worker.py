@@ -20,6 +20,10 @@ class _Watched(io.TextIOWrapper):
     def isatty(self) -> bool:
         return True
 
+    def write(self, text: str) -> int:
+        """Each redrawing is a line, so that it is read at once."""
+        return super().write(f"{text}\n")
+
 
 def add(corpus: Path, file: Path) -> None:
     announce("reading the file")
@@ -54,7 +58,7 @@ def main(kind: str, arguments: str) -> None:
     try:
         work[kind](**{name: Path(path) for name, path in json.loads(arguments).items()})
     except (stepsight.StepsightError, OSError) as error:
-        sys.exit(f"\n{' '.join(str(error).split())}")
+        sys.exit(" ".join(str(error).split()))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ async def upload(work: Work, file_name: str, request: Request) -> Job:
     # A folder of its own, so that no upload can take the place of another.
     path = work.folder / "uploads" / uuid.uuid4().hex[:12] / file_name
 
-    def tidy_up(_: bool = False) -> None:
+    def tidy_up(_succeeded: bool) -> None:
         stored = work.shelf().corpus.videos.get(name)
         if not (stored and str(path.resolve()) in stored.sources):
             shutil.rmtree(path.parent, ignore_errors=True)

@@ -29,9 +29,8 @@ async def store_picture(work: Work, request: Request) -> StoredPicture:
     except StepsightError:
         path.unlink()
         raise HTTPException(400, "the file is not a readable picture, or is too large") from None
-    for old in sorted(work.scratch.glob("*.png"), key=lambda one: one.stat().st_mtime)[
-        :-_KEPT_PICTURES
-    ]:
+    oldest_first = sorted(work.scratch.glob("*.png"), key=lambda one: one.stat().st_mtime)
+    for old in oldest_first[:-_KEPT_PICTURES]:
         old.unlink()
     return StoredPicture(picture=path.stem)
 

@@ -15,7 +15,9 @@ export async function planPage({ corpus, signal }) {
     jobEvents.addEventListener("done", () => dispatchEvent(new Event("hashchange")), { signal });
     return empty("Planning needs a model", "Label a few videos and press Train, or serve with --procedure FILE.");
   }
-  const [known, { videos }] = await Promise.all([get("/steps"), get("/videos", { limit: 1 })]);
+  const [known, { videos }] = await Promise.all([get("/steps"), get("/videos", { limit: 50 })]);
+  // A video that the model did not learn from makes the fairest first example.
+  const video = videos.find((one) => one.side === "test") ?? videos[0];
   const results = h("div.plans");
   const showLatest = latestOnly();
   let scheduled;
@@ -24,8 +26,8 @@ export async function planPage({ corpus, signal }) {
     clearTimeout(scheduled);
     scheduled = setTimeout(plan);
   };
-  const start = endPicker("Start", { video: videos[0], share: 0.08, corpus, changed });
-  const goal = endPicker("Goal", { video: videos[0], share: 0.92, corpus, changed });
+  const start = endPicker("Start", { video, share: 0.08, corpus, changed });
+  const goal = endPicker("Goal", { video, share: 0.92, corpus, changed });
   const rules = constraints(known, changed);
 
   function plan() {

@@ -36,7 +36,7 @@ export async function videoPage({ name, query, corpus, signal }) {
   };
   const [head, side, timeline] = [heading(shared), insight(shared), tracks(shared)];
   const [tools, task] = [toolbar(shared, actions), taskField(draft, corpus)];
-  const update = () => [head, side, timeline, tools, task, list].forEach((part) => part.update());
+  const update = () => [head, timeline, side, tools, task, list].forEach((part) => part.update());
   const reread = async () => {
     latest = await get(videoPath(name));
     update();
@@ -44,6 +44,7 @@ export async function videoPage({ name, query, corpus, signal }) {
   draft.addEventListener("change", update, { signal });
   jobEvents.addEventListener("done", reread, { signal });
   addEventListener("keydown", (event) => shortcut(event, draft, player, actions), { signal });
+  timeline.update(); // first, so that steps get their colours in their order
   player.seek(Number(query.get("at")) || 0);
   update();
 
@@ -81,10 +82,12 @@ function toolbar({ video, draft }, actions) {
   const status = h("span.muted.status", { role: "status" });
   const adopt = button("Use prediction", actions.adopt, { title: "Start the labels from the predicted timeline" });
   const [undo, redo] = [button("Undo", () => draft.undo()), button("Redo", () => draft.redo())];
-  const save = button("Save labels", actions.save, { class: "primary" });
+  // Never disabled: a field that is still being typed in becomes a change only on this click.
+  const save = button("Save labels", actions.save);
   function update() {
     adopt.disabled = !video().predicted?.segments.length;
-    [undo.disabled, redo.disabled, save.disabled] = [!draft.canUndo, !draft.canRedo, !draft.dirty];
+    [undo.disabled, redo.disabled] = [!draft.canUndo, !draft.canRedo];
+    save.classList.toggle("primary", draft.dirty);
     fill(status, draft.dirty ? "Unsaved changes" : draft.labels.length ? "Saved" : "No labels yet");
   }
   return { element: h("div.tools", {}, status, adopt, button("Add step", actions.add), undo, redo, save), update };
@@ -108,20 +111,22 @@ function taskField(draft, corpus) {
 
 function shortcut(event, draft, player, actions) {
   const [key, command] = [event.key?.toLowerCase(), event.ctrlKey || event.metaKey];
-  const typing = event.target.matches("input, select");
+  const typing = event.target.matches("input:not([type=range])");
   const way = { arrowleft: -1, arrowright: 1 }[key];
   if (event.defaultPrevented) return;
   if (command && key === "s") {
     if (typing) event.target.blur(); // commits the field
     actions.save();
   } else if (typing) {
-    if (key !== "enter" && key !== "escape") return;
+    if (key !== "enter") return;
+    const id = event.target.closest("[data-id]")?.dataset.id;
     event.target.blur();
+    document.querySelector(`.block[data-id="${id}"] button`)?.focus({ preventScroll: true });
   } else if (command && key === "z") event.shiftKey ? draft.redo() : draft.undo();
   else if (command && key === "y") draft.redo();
   else if (command || event.altKey) return;
   else if (key === " " && !event.target.matches("button:not(.block button), summary")) player.toggle();
-  else if (way) player.seek(player.time + way * (event.shiftKey ? 0.1 : 1));
+  else if (way && !event.target.matches("input")) player.seek(player.time + way * (event.shiftKey ? 0.1 : 1));
   else if (key === "n") actions.add();
   else return;
   event.preventDefault();

@@ -99,7 +99,7 @@ function labelBlock(id, editing) {
   const onclick = (event) => event.detail || player.seek(draft.find(id).start);
   const body = button(name, onclick, { onkeydown, ondblclick: () => rename(id) });
   const handles = ["start", "end"].map((edge) => handle(id, edge, editing));
-  const element = h("div.block", {}, handles[0].element, body, handles[1].element);
+  const element = h("div.block", { "data-id": id }, handles[0].element, body, handles[1].element);
   function update(label) {
     name.textContent = body.title = label.step;
     setVars(element, span(label, draft.task, draft.seconds));
