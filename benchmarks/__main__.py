@@ -4,12 +4,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import planning
+from benchmarks import planning, scale, understanding
 
 BENCHMARKS = {
     "cook-planning": planning.cook_planning,
+    "cook-diffusion": planning.cook_diffusion,
     "unet": planning.unet,
     "coin-planning": planning.coin_planning,
+    "cook-understanding": understanding.cook_understanding,
+    "few-labels": understanding.few_labels,
+    "reading-speed": understanding.reading_speed,
+    "large-inputs": scale.large_inputs,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -1,6 +1,8 @@
 """The planners' accuracy, and their speed against the plain baseline in the same run."""
 
+import itertools
 import os
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -13,6 +15,7 @@ from benchmarks.simulated import write_features
 from stepsight.device import device, precision
 from stepsight.planning.diffusion import Batch, DiffusionPlanner
 from stepsight.planning.observer import Observations
+from stepsight.planning.settings import PlanningSettings
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.recipes import TrainSettings, with_recipes
 from stepsight.training.loop import Run, Trainer
@@ -21,58 +24,90 @@ from stepsight.training.loop import Run, Trainer
 SIZES = {"NIV": (5, 48, 1536), "COIN": (180, 778, 1536)}
 
 
+@cache
 def plain_speed(tasks=5, steps=48, observation=1536):
-    """Seconds a training step, and samples a second. The smallest size is the default."""
+    """Seconds a training step, samples a second, and seconds for one plan."""
     device()  # the baseline gets the same memory allocator state
     plain = PlainPlanner(tasks, steps, observation)
-    step, rate = seconds(plain.train_step), BATCH / seconds(plain.sample, 3)
-    report("plain baseline", f"{step:.3f} s a step, {rate:.0f} samples a second")
-    return step, rate
+    step, rate, one = (
+        seconds(plain.train_step),
+        BATCH / seconds(plain.sample, 3),
+        seconds(lambda: plain.sample(1)),
+    )
+    report(
+        "plain baseline",
+        f"{step:.3f} s a step, {rate:.0f} samples a second, {1000 * one:.0f} ms a plan",
+    )
+    return step, rate, one
+
+
+def train_seeds(corpus, model, words, horizons):
+    """Train with three seeds, and report the mean figures on test and on held-out training videos."""
+    plain_step, runs = plain_speed()[0], []
+    for seed in range(3):
+        output, took, peak = command(
+            "train", corpus, "-o", model, "--only", "planning", "--seed", seed, *words
+        )
+        report(
+            f"train, seed {seed}",
+            f"{took:.1f} s = {took / plain_step:.0f} plain steps, {peak:.2f} GB",
+        )
+        test = stepsight.evaluate(model, corpus, horizons=horizons, uncertainty=True)["planning"]
+        runs.append((output["validation"], test))
+    for horizon in map(str, horizons):
+        entries = [test[horizon] for _, test in runs]
+        report(
+            f"T={horizon}: test windows, success by seed",
+            f"{entries[0]['windows']}, {[round(e['success_rate'], 1) for e in entries]}",
+        )
+        report("  95% interval of the first", np.round(entries[0]["intervals"]["success_rate"]))
+        for name in (*entries[0]["intervals"], "calibration_error"):
+            report(f"  {name}", f"{np.mean([entry[name] for entry in entries]):.3f}")
+        held = [validation.get("diffusion") or validation["planning"] for validation, _ in runs]
+        for name in held[0].keys() & {"success_rate", "calibration_error"}:
+            report(f"  held-out {name}", f"{np.mean([one[name][horizon] for one in held]):.3f}")
+
+
+def query_speed(corpus, model, scratch):
+    """Queries a second through `plan_many` at T=3, after reporting the other interfaces."""
+    (_, plain_rate, plain_one), loaded = plain_speed(), stepsight.load(model)
+    stepsight.export_windows(corpus, scratch / "windows.npz", 3)
+    with np.load(scratch / "windows.npz") as windows:
+        starts, goals = (windows[name][:2000] for name in ("train_start", "train_goal"))
+    rate = len(starts) / seconds(lambda: loaded.plan_many(starts, goals, 3), 3)
+    report("plan_many", f"{rate:,.0f} queries a second = {rate / plain_rate:.0f} times plain")
+    for horizon in (3, 6, 12, None) if not loaded.diffusion else (3,):
+        pairs = itertools.cycle(zip(starts[::7], goals[::7]))
+        one = seconds(lambda horizon=horizon, pairs=pairs: loaded.plan(*next(pairs), horizon), 41)
+        report(
+            f"one plan, Python, horizon {horizon}",
+            f"{1000 * one:.1f} ms = {plain_one / one:.0f} times as fast as plain",
+        )
+    np.save(scratch / "start.npy", starts[0])
+    np.save(scratch / "goal.npy", goals[0])
+    took = command("plan", model, scratch / "start.npy", scratch / "goal.npy")[1]
+    report("one plan, command line", f"{took:.1f} s")
+    return rate
 
 
 def cook_planning(scratch):
-    corpus, (plain_step, plain_rate) = cook(scratch), plain_speed()
-    rates = []
-    for seed in range(3):
-        words = ["--only", "planning", "--planner", "diffusion", "--horizon", 3, "--seed", seed]
-        _, took, peak = command("train", corpus, "-o", scratch / "model", *words)
-        entry = stepsight.evaluate(scratch / "model", corpus)["planning"]["3"]
-        rates.append(entry["success_rate"])
-        low, high = entry["intervals"]["success_rate"]
-        report(
-            f"seed {seed}: train",
-            f"{took:.1f} s = {took / plain_step:.0f} plain steps, {peak:.2f} GB",
-        )
-        report(
-            f"seed {seed}: {entry['windows']} windows, {entry['samples']} samples each",
-            f"success {rates[-1]:.1f} ({low:.0f}-{high:.0f}), "
-            f"accuracy {entry['mean_accuracy']:.1f}, IoU {entry['mean_iou']:.1f}",
-        )
-    report("mean success rate, centred, T=3", f"{np.mean(rates):.1f}")
+    corpus = cook(scratch)
+    train_seeds(corpus, scratch / "model", [], [3, 4])
+    query_speed(corpus, scratch / "model", scratch)
 
-    model = stepsight.load(scratch / "model")
-    stepsight.export_windows(corpus, scratch / "windows.npz", 3)
-    with np.load(scratch / "windows.npz") as windows:
-        starts, goals = windows["train_start"], windows["train_goal"]
-    drawn = (
-        len(starts)
-        * model.sample_count(None)
-        / seconds(lambda: model.plan_many(starts, goals, 3), 3)
-    )
-    report("plan_many", f"{drawn:,.0f} samples a second = {drawn / plain_rate:.0f} times plain")
+
+def cook_diffusion(scratch):
+    corpus = cook(scratch)
+    train_seeds(corpus, scratch / "model", ["--planner", "diffusion", "--horizon", 3], [3])
+    drawn = query_speed(corpus, scratch / "model", scratch) * PlanningSettings().samples
     report(
-        "one plan, Python",
-        f"{1000 * seconds(lambda: model.plan(starts[0], goals[0], 3), 21):.1f} ms",
+        "sampling", f"{drawn:,.0f} samples a second = {drawn / plain_speed()[1]:.0f} times plain"
     )
-    np.save(scratch / "start.npy", starts[0])
-    np.save(scratch / "goal.npy", goals[0])
-    took = command("plan", scratch / "model", scratch / "start.npy", scratch / "goal.npy")[1]
-    report("one plan, command line", f"{took:.1f} s")
 
 
 def unet(scratch):
     for name, size in SIZES.items():
-        plain_step, plain_rate = plain_speed(*size)
+        plain_step, plain_rate, _ = plain_speed(*size)
         for dtype in dict.fromkeys([str(precision()).removeprefix("torch."), "float32"]):
             with mock.patch.dict(os.environ, STEPSIGHT_PRECISION=dtype):
                 step, rate = tuned_unet_speed(*size)
@@ -114,26 +149,16 @@ def coin_planning(scratch):
     """COIN's real labels with simulated features: speed and scale, never accuracy."""
     root = benchmark_root("coin", scratch)
     write_features("coin", root)
-    corpus, model, total = scratch / "corpus", scratch / "model", 0
-    for words in (
-        ["import", "coin", root, corpus],
-        [
-            "train",
-            corpus,
-            "-o",
-            model,
-            "--only",
-            "planning",
-            "--planner",
-            "diffusion",
-            "--horizon",
-            3,
-        ],
-        ["eval", model, corpus],
-    ):
-        output, took, peak = command(*words)
-        total += took
-        report(f"{words[0]} (simulated features)", f"{took:.0f} s, {peak:.2f} GB")
-    entry = output["planning"]["3"]
-    report("together", f"{total:.0f} s for {entry['windows']} test windows")
-    report("success rate on simulated features", f"{entry['success_rate']:.1f}")
+    corpus, model = scratch / "corpus", scratch / "model"
+    report("import", "{1:.0f} s, {2:.2f} GB".format(*command("import", "coin", root, corpus)))
+    for planner in ("diffusion", "graph", "auto"):
+        words = ["--only", "planning", "--planner", planner, "--horizon", 3]
+        report(
+            f"{planner}: train",
+            "{1:.0f} s, {2:.2f} GB".format(*command("train", corpus, "-o", model, *words)),
+        )
+        output, took, peak = command("eval", model, corpus)
+        entry = output["planning"]["3"]
+        report(f"{planner}: eval of {entry['windows']} windows", f"{took:.0f} s, {peak:.2f} GB")
+        report(f"{planner}: success rate on simulated features", f"{entry['success_rate']:.1f}")
+    query_speed(corpus, model, scratch)

@@ -124,3 +124,73 @@ def test_exif_orientation_is_applied(tmp_path):
 def test_pictures_look_as_a_viewer_shows_them(tmp_path, name, mode, colour, shown):
     Image.new(mode, (64, 64), colour).save(tmp_path / name)
     assert read_picture(tmp_path / name).getpixel((8, 8)) == pytest.approx(shown, abs=4)
+
+
+def write_levels(path, luma, pixel_format, size=(64, 48), prepare=None):
+    """Lossless frames of one raw luma value and no colour."""
+    with av.open(path, "w") as file:
+        stream = file.add_stream("ffv1", 2)
+        stream.width, stream.height, stream.pix_fmt = *size, pixel_format
+        for _ in range(4):
+            frame = av.VideoFrame(*size, pixel_format)
+            for at, plane in enumerate(frame.planes):
+                kind, middle = (np.uint16, 512) if "10" in pixel_format else (np.uint8, 128)
+                plane.update(
+                    np.full(plane.buffer_size // kind().itemsize, middle if at else luma, kind)
+                )
+            if prepare:
+                prepare(stream.codec_context), prepare(frame)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("luma", "pixel_format"), [(502, "yuv420p10le"), (126, "yuv420p"), (128, "gray")]
+)
+def test_ten_bits_grey_and_odd_sizes(tmp_path, luma, pixel_format):
+    pictures = list(
+        frames_at_rate(write_levels(tmp_path / "a.mkv", luma, pixel_format, (63, 47)), 1)
+    )
+    assert [picture.size for picture in pictures] == [(63, 47)] * 2
+    assert pictures[0].getpixel((9, 9)) == pytest.approx((128,) * 3, abs=4)
+
+
+@pytest.mark.parametrize(("transfer", "luma"), [(16, 573), (18, 721)], ids=["PQ", "HLG"])
+def test_hdr_paper_white_is_nearly_white(tmp_path, transfer, luma):
+    def tag(target):
+        target.color_trc, target.color_primaries, target.colorspace = transfer, 9, 9
+
+    # Paper white is 58% of PQ's range and 75% of HLG's: read as they are, 148 and 191 of 255.
+    path = write_levels(tmp_path / "a.mkv", luma, "yuv420p10le", prepare=tag)
+    assert next(frames_at_rate(path, 1)).getpixel((9, 9)) == pytest.approx((224,) * 3, abs=4)
+
+
+def test_a_size_change_in_mid_stream(tmp_path):
+    parts = [
+        write_video(tmp_path / f"{at}.h264", STEADY[:10], size=size)
+        for at, size in enumerate([(64, 48), (96, 64)])
+    ]
+    (tmp_path / "a.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
+    sizes = [picture.size for picture in frames_at_rate(tmp_path / "a.h264", 10)]
+    assert (sizes[0], sizes[-1]) == ((64, 48), (96, 64))
+
+
+def test_negative_first_timestamps(tmp_path):
+    options = {"avoid_negative_ts": "disabled"}
+    path = write_video(
+        tmp_path / "a.mkv",
+        [time - 0.5 for time in STEADY],
+        options={"bf": "0"},
+        container_options=options,
+    )
+    assert numbers(frames_at_rate(path, 1)) == [0, 10, 20]
+
+
+def test_sizes_past_the_limits_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(UnreadableFileError, match="limit of 48 hours"):
+        declared_seconds(write_video(tmp_path / "a.mkv", [0, 50 * 3600]))
+    Image.new("RGB", (64, 64)).save(tmp_path / "a.png")
+    monkeypatch.setattr("stepsight.limits.PICTURE_PIXELS", 1000)
+    with pytest.raises(UnreadableFileError, match="limit is 1,000 pixels"):
+        read_picture(tmp_path / "a.png")

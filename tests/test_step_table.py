@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsight.errors import StepsightError
-from stepsight.formats.step_table import read_step_table
+from stepsight.formats.annotations import read_labels
 from stepsight.formats.times import format_time, parse_time
 from stepsight.types import Labels, Segment
 
@@ -17,7 +17,7 @@ CLEAN = 'video,step,start,end\n007,sauté the onions,1.5,75.5\n007,"add salt, th
 
 def read(tmp_path, text, name="steps.csv", encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return read_step_table(tmp_path / name).labels
+    return read_labels(tmp_path / name).labels
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_bad_tables_name_the_file_the_place_and_the_cause(tmp_path, text, messag
 
 def test_stills_follow_their_positions(tmp_path):
     (tmp_path / "a.csv").write_text("video,position,step,image\nv,10,last,b.jpg\nv,2,first,a.jpg")
-    table = read_step_table(tmp_path / "a.csv")
+    table = read_labels(tmp_path / "a.csv")
     assert table.pictures == {"v": [tmp_path / "a.jpg", tmp_path / "b.jpg"]}
     assert table.labels["v"].steps == (Segment("first", 0, 1), Segment("last", 1, 2))
 

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from stepsight.corpus import Corpus as Corpus
     from stepsight.corpus.importing import import_benchmark as import_benchmark
     from stepsight.corpus.ingest import add as add
+    from stepsight.corpus.upkeep import remove as remove
+    from stepsight.corpus.upkeep import rename_step as rename_step
+    from stepsight.corpus.upkeep import verify as verify
     from stepsight.errors import StepsightError as StepsightError
     from stepsight.evaluation.exchange import export_windows as export_windows
     from stepsight.evaluation.exchange import score_predictions as score_predictions
@@ -45,10 +48,13 @@ _HOMES = {
     "export_windows": "evaluation.exchange",
     "import_benchmark": "corpus.importing",
     "load": "model",
+    "remove": "corpus.upkeep",
+    "rename_step": "corpus.upkeep",
     "reproduce": "evaluation.reproduce",
     "score_predictions": "evaluation.exchange",
     "search": "searching",
     "train": "trainer",
+    "verify": "corpus.upkeep",
 }
 __all__ = list(_HOMES)
 

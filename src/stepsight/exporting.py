@@ -8,12 +8,15 @@ from urllib.parse import quote
 
 from stepsight.errors import StepsightError
 from stepsight.files import replacing, write_text
+from stepsight.formats.annotations.elan import write_elan
+from stepsight.formats.annotations.label_studio import labelling_interface, write_label_studio
 from stepsight.formats.timelines import FOR_MANY_VIDEOS, FOR_ONE_VIDEO, how_to
 from stepsight.progress import track
 from stepsight.recordings import has_pixels
 from stepsight.types import Timeline
 
-_SUFFIXES = (*FOR_ONE_VIDEO, *FOR_MANY_VIDEOS, ".md")
+_SUFFIXES = (*FOR_ONE_VIDEO, *FOR_MANY_VIDEOS, ".md", ".eaf")
+_LABEL_STUDIO = ".labelstudio.json"
 _NAME = "{name}"
 
 
@@ -30,7 +33,8 @@ def require_exportable(output: Path, videos: int) -> None:
 def export(timelines: Mapping[Path, Timeline], output: str | PathLike[str]) -> list[Path]:
     """Write the timelines of some video files in the format of `output`'s extension.
 
-    "{name}" in `output` stands for each video's name. Markdown gets a folder of stills beside it.
+    "{name}" in `output` stands for each video's name. Markdown gets a folder of stills beside it,
+    and NAME.labelstudio.json its project's configuration as NAME.labelstudio.xml.
     """
     output = Path(output)
     require_exportable(output, len(timelines))
@@ -42,7 +46,12 @@ def export(timelines: Mapping[Path, Timeline], output: str | PathLike[str]) -> l
         )
     for target, own in targets.items():
         video, timeline = next(iter(own.items()))
-        if suffix in FOR_MANY_VIDEOS:
+        if target.name.lower().endswith(_LABEL_STUDIO):
+            text = write_label_studio(own)
+            write_text(target.with_suffix(".xml"), labelling_interface(own))
+        elif suffix == ".eaf":
+            text = write_elan(video, timeline)
+        elif suffix in FOR_MANY_VIDEOS:
             text = FOR_MANY_VIDEOS[suffix](
                 {video.stem: timeline for video, timeline in own.items()}
             )

@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -52,13 +52,21 @@ def short_hash(value: object) -> str:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    prefix = f".{short_hash(path.name)}"
+    partial = path.with_name(f"{prefix}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        with suppress(FileNotFoundError):  # another writer finished first, and tidied up
+            partial.replace(path)
+        for abandoned in path.parent.glob(f"{prefix}.*.partial"):  # left by a killed writer
+            abandoned.unlink(missing_ok=True)
+    except OSError as error:
+        if error.filename is None and error.errno:  # a full disk names no file by itself
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -6,9 +6,9 @@ from stepsight import limits
 from stepsight.appearance.statistics import unit_rows, view_through
 from stepsight.corpus import Corpus
 from stepsight.errors import StepsightError
+from stepsight.formats.tables import named
 from stepsight.model import Model, load
 from stepsight.moments import Given, read_moment
-from stepsight.planning.constraints import named
 from stepsight.protocols.windows import PROTOCOLS
 from stepsight.understanding.search import Match, nearest_moments, step_moments
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stepsight.cli import corpus, demo, graph, models, reading, research, serve
+from stepsight.cli import corpus, demo, graph, models, reading, research, serve, upkeep
 from stepsight.cli.output import complain
 from stepsight.errors import StepsightError
 
@@ -37,6 +37,15 @@ _register(
         "import": research.import_benchmark,
         "windows": research.windows,
         "reproduce": research.reproduce,
+    },
+)
+_register(
+    "Upkeep",
+    {
+        "list": upkeep.list_videos,
+        "remove": upkeep.remove,
+        "rename": upkeep.rename,
+        "verify": upkeep.verify,
     },
 )
 _register("First look", {"demo": demo.demo, "serve": serve.serve})

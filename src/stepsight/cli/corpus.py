@@ -31,10 +31,17 @@ def add(
     ] = None,
     steps: Annotated[
         Path | None,
-        typer.Option(metavar="TABLE", help="Step times, or labelled pictures: CSV, xlsx or JSON."),
+        typer.Option(metavar="TABLE", help="A table of steps, or an annotation tool's export."),
     ] = None,
     rate: Rate = None,
     encoder: Encoder = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The task of the labelled videos.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="For labels that count frames.")] = None,
+    tier: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The tier or attribute that holds the steps.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="For splitting videos that are given no split.")] = 0,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let a changed file replace the video of its name.")
@@ -43,7 +50,16 @@ def add(
 ) -> None:
     """Add videos, feature files and step labels to a corpus, making it if need be."""
     result = stepsight.add(
-        corpus, paths or [], steps=steps, encoder=encoder, rate=rate, seed=seed, replace=replace
+        corpus,
+        paths or [],
+        steps=steps,
+        encoder=encoder,
+        rate=rate,
+        seed=seed,
+        replace=replace,
+        task=task,
+        fps=fps,
+        tier=tier,
     )
     report_added(result, corpus, as_json)
 
@@ -78,6 +94,8 @@ def info(
     if "seconds" in summary:
         summary["length"] = format_time(summary.pop("seconds"))
     summary.pop("settings", None)
+    for warning in summary.pop("warnings", []):
+        complain("note", warning)
     print_table(
         (),
         [
@@ -94,10 +112,11 @@ def _words(value: Any) -> str:
             f"{key.replace('_', ' ')} "
             + (f"({_words(inner)})" if isinstance(inner, dict) else _words(inner))
             for key, inner in value.items()
+            if key != "intervals" and inner is not None
         )
     if isinstance(value, list):
-        return some_of(list(map(_words, value)))
-    return f"{value:.1f}" if isinstance(value, float) else str(value)
+        return some_of(list(map(_words, value)), most=12)
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def caption(

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 import stepsight
-from stepsight.cli import corpus, models
+from stepsight.cli import corpus, models, reading
 from stepsight.cli.options import Encoder
 from stepsight.cli.output import say
 from stepsight.errors import StepsightError
 from stepsight.files import write_text
 
+_PHRASE = "a watering can"
 _NOTICE = "These videos are rendered by `stepsight demo`. They are drawings, not recordings.\n"
 
 
@@ -23,7 +24,7 @@ def demo(
     encoder: Encoder = None,
 ) -> None:
     """Draw a few how-to videos, train on them, and plan for one that the model has not seen."""
-    from stepsight.demo.render import render_videos
+    from stepsight.demo.render import render_flawed, render_videos
 
     notice, videos = folder / "RENDERED.txt", folder / "videos"
     if folder.exists() and any(folder.iterdir()) and not notice.exists():
@@ -41,12 +42,24 @@ def demo(
     models.evaluate([model, stored])
 
     unseen = stepsight.Corpus.open(stored).side("test")[-1]
-    file, steps = videos / f"{unseen.name}.mp4", unseen.steps[1:5]
+    file, flawed = videos / f"{unseen.name}.mp4", render_flawed(folder)
+    say(f"\nThe model was trained on neither {file.name} nor {flawed.name}, which skips a step.")
+    _show("steps", file, "--model", model)
+    reading.steps([file], model)
+    _show("next", file, "--model", model, "--at", f"{unseen.steps[2].end:g}", "--top", 3)
+    reading.next_step([file], model, at=f"{unseen.steps[2].end:g}", top=3)
+    _show("check", flawed, "--model", model)
+    reading.check([flawed], model)
+    _show("search", stored, _PHRASE, "--top", 3)
+    reading.search(stored, _PHRASE, top=3)
+    say(f"\nTo see it all in a browser: stepsight serve {stored} --model {model}")
+
+    steps = unseen.steps[1:5]
     start, goal = f"{file}@{steps[0].start + 1:g}", f"{file}@{steps[-1].end - 1:g}"
-    say(f"\nThe model was not trained on {file.name}. What is done in it between two moments:")
+    say(f"\nWhat is done in {file.name} between two moments:")
     say("; ".join(label.step for label in steps), style="dim")
-    _show("plan", model, start, goal, "--horizon", len(steps), "--top", 2)
-    models.plan(model, start, goal, horizon=len(steps), top=2)
+    _show("plan", model, start, goal, "--top", 2)
+    models.plan(model, start, goal, top=2)
 
 
 def _show(*words: object) -> None:

@@ -46,7 +46,8 @@ def steps(
             "--output",
             "-o",
             metavar="FILE",
-            help="Write .vtt, .srt, .txt (YouTube), .ffmeta, .csv, .json or .md; may be repeated.",
+            help="Write .vtt, .srt, .txt (YouTube), .ffmeta, .csv, .json, .md, .eaf or "
+            ".labelstudio.json; may be repeated.",
         ),
     ] = None,
     stills: Annotated[
@@ -141,12 +142,13 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Find steps that are missing or out of order."""
-    from stepsight.formats.timelines import TABLE_SUFFIXES, read_timelines
+    from stepsight.formats.annotations import LABEL_SUFFIXES
+    from stepsight.formats.timelines import read_timelines
 
     reader, options = _reader(model, procedure, encoder)
 
     def review(path: Path) -> dict[str, Any]:
-        given = read_timelines(path) if path.suffix.lower() in TABLE_SUFFIXES else {path.stem: path}
+        given = read_timelines(path) if path.suffix.lower() in LABEL_SUFFIXES else {path.stem: path}
         return {name: reader.review(one, **options) for name, one in given.items()}
 
     skipped: list[str] = []

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ _SCHEMA = (
     "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE videos (name TEXT PRIMARY KEY, rows INTEGER NOT NULL,
         fingerprint TEXT NOT NULL, kind TEXT NOT NULL, sources TEXT NOT NULL)""",
+    "CREATE TABLE checksums (fingerprint TEXT PRIMARY KEY, checksum INTEGER NOT NULL)",
     "CREATE TABLE labels (video TEXT PRIMARY KEY, task TEXT NOT NULL, splits TEXT NOT NULL)",
     """CREATE TABLE steps (video TEXT, position INTEGER, step TEXT NOT NULL, start REAL NOT NULL,
         end REAL NOT NULL, PRIMARY KEY (video, position)) WITHOUT ROWID""",
@@ -29,8 +30,12 @@ _WAIT_SECONDS = 600
 
 
 def is_corpus(folder: Path) -> bool:
-    """Whether a first write to `folder` has been made."""
+    """Whether a first write to `folder` has been completed."""
     file = folder / FILE_NAME
+    if file.with_name(f"{FILE_NAME}-journal").exists():
+        # If its writer was killed, reading undoes the write, which may have been the first.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(file, _WAIT_SECONDS)) as db:
+            db.execute("SELECT * FROM sqlite_master")
     return file.is_file() and file.stat().st_size > 0
 
 

@@ -1,6 +1,8 @@
 """Adding to a corpus: check all that can be checked, then store one video at a time."""
 
+import dataclasses
 import json
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,12 +15,14 @@ from stepsight import limits
 from stepsight.corpus.catalogue import is_corpus, put_setting, transaction
 from stepsight.corpus.labels import put_labels
 from stepsight.corpus.sources import Source, find_sources
-from stepsight.corpus.store import Corpus, feature_file, stored_labels, stored_space
+from stepsight.corpus.store import Corpus, checksum, feature_file, stored_labels, stored_space
 from stepsight.encoders import DEFAULT_ENCODER
 from stepsight.errors import FeatureMismatchError, StepsightError, UnreadableFileError
 from stepsight.files import replacing
-from stepsight.formats.features import read_features, require_width
-from stepsight.formats.step_table import StepTable, read_step_table
+from stepsight.formats.annotations import LabelOptions, read_labels
+from stepsight.formats.features import require_width
+from stepsight.formats.step_table import StepTable
+from stepsight.formats.tables import tidy
 from stepsight.progress import track
 from stepsight.types import EXTERNAL, FeatureSpace
 
@@ -66,18 +70,53 @@ def add(
     rate: float | None = None,
     seed: int = 0,
     replace: bool = False,
+    task: str | None = None,
+    fps: float | None = None,
+    tier: str | None = None,
 ) -> Added:
-    """Add videos or feature files, or folders of them, and the labels in a step table.
+    """Add videos or feature files, or folders of them, and the labels in `steps`.
+
+    `steps` is a table or an annotation tool's export, and replaces the labels of the videos that
+    it names. `task` is their task; `fps` and `tier` are as in `LabelOptions`.
 
     Unreadable files are skipped and reported. Other bad input raises StepsightError before
     anything is written. A repeated or interrupted call does only the work that is left.
     """
-    table = read_step_table(Path(steps)) if steps else StepTable()
-    sources = find_sources(map(Path, paths))
+    sources, table = find_sources(map(Path, paths)), StepTable()
+    if fps is not None and not 0 < fps < math.inf:
+        raise StepsightError("the frames a second must be above 0")
+    if steps:
+        # In the action-segmentation layout, frames are feature rows.
+        frames = fps or (rate if (Path(steps) / "groundTruth").is_dir() else None)
+        table = read_labels(
+            Path(steps),
+            LabelOptions(frames, tier, lambda name: _frame_rate(name, sources, Path(corpus))),
+        )
+    for name, labels in table.labels.items() if task else ():
+        table.labels[name] = dataclasses.replace(labels, task=tidy(str(task)))
+    if table.columnwise and not any(source.kind == "video" for source in sources):
+        own = {path.resolve() for path in table.columnwise}
+        sources = [source for source in sources if source.paths[0].resolve() not in own]
+        sources += [
+            dataclasses.replace(Source.of(path), columnwise=True) for path in table.columnwise
+        ]
+        rate = rate or fps
     sources += [Source(name, "stills", tuple(files)) for name, files in table.pictures.items()]
     if not sources and not table.labels:
         raise StepsightError("nothing to add: give videos, feature files or a step table")
     return ingest(Path(corpus), sources, table, AddOptions(encoder, rate, seed, replace))
+
+
+def _frame_rate(name: str, sources: Sequence[Source], folder: Path) -> float | None:
+    """The frames a second of a video that is being added, or was added before."""
+    from stepsight.media.video import frame_rate
+
+    files = [
+        source.paths[0] for source in sources if source.name == name and source.kind == "video"
+    ]
+    if is_corpus(folder) and (stored := Corpus.open(folder).videos.get(name)):
+        files += [Path(file) for file in stored.sources if Path(file).exists()]
+    return frame_rate(files[0]) if files else None
 
 
 def ingest(folder: Path, sources: Sequence[Source], table: StepTable, options: AddOptions) -> Added:
@@ -165,7 +204,7 @@ def _inspect(
         with result.skipping():
             length = None
             if source.kind == "features":
-                shapes[source] = read_features(source.paths[0]).shape
+                shapes[source] = source.stored_rows().shape
             elif source.kind == "video":
                 from stepsight.media.video import declared_seconds
 
@@ -237,6 +276,7 @@ def _store(
 ) -> None:
     """Write each source's rows, and enter them in the catalogue about once a second."""
     waiting: list[tuple[str, int, str, str, str]] = []
+    checksums: dict[str, int] = {}
 
     def commit() -> None:
         with transaction(folder, write=True) as db:
@@ -250,8 +290,10 @@ def _store(
                 [(entry[0], entry[2]) for entry in waiting],
             )
             db.executemany("REPLACE INTO videos VALUES (?, ?, ?, ?, ?)", waiting)
+            db.executemany("REPLACE INTO checksums VALUES (?, ?)", checksums.items())
         result.added += [entry[0] for entry in waiting]
         waiting.clear()
+        checksums.clear()
 
     committed = 0.0
     for source, fingerprint in track(sources.items(), "adding", len(sources), "video"):
@@ -266,6 +308,7 @@ def _store(
             if not reuse:
                 with replacing(file) as target:
                     np.save(target, rows)
+            checksums[fingerprint] = checksum(rows)
             pixels = json.dumps(source.pixel_files())
             waiting.append((source.name, len(rows), fingerprint, source.kind, pixels))
         if waiting and time.monotonic() - committed > _COMMIT_SECONDS:

@@ -8,19 +8,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from stepsight.corpus.store import stored_labels
+from stepsight.formats.step_table import UNNAMED_TASK
 from stepsight.types import DEFAULT_SPLIT, Labels, Segment
 
 TEST_SHARE = 0.25
 
 
 def put_labels(db: sqlite3.Connection, labels: Mapping[str, Labels], seed: int) -> None:
-    """Replace the labels of the named videos. A video keeps its side unless given another."""
+    """Replace the named videos' labels. A video keeps its task and side unless given others."""
     stored = stored_labels(db)
     spellings: dict[str, str] = {}
     task_spellings: dict[str, str] = {}
     kept = {name: known for name, known in stored.items() if name not in labels}
     for name, known in (kept | dict(labels)).items():
-        task = task_spellings.setdefault(known.task.casefold(), known.task)
+        task = stored[name].task if known.task == UNNAMED_TASK and name in stored else known.task
+        task = task_spellings.setdefault(task.casefold(), task)
         steps = tuple(
             Segment(spellings.setdefault(one.step.casefold(), one.step), one.start, one.end)
             for one in known.steps

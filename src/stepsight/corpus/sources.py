@@ -8,7 +8,7 @@ from pathlib import Path
 from stepsight.corpus.store import Kind
 from stepsight.errors import StepsightError
 from stepsight.files import digest, existing
-from stepsight.formats.features import FEATURE_SUFFIXES, read_features
+from stepsight.formats.features import FEATURE_SUFFIXES, as_rows, read_array
 from stepsight.formats.tables import tidy
 from stepsight.media import VIDEO_SUFFIXES
 from stepsight.types import Array, FeatureSpace
@@ -19,12 +19,14 @@ class Source:
     """A video file, a feature file, or an ordered set of pictures.
 
     `pixels` is the video that a feature file was made from, if it is at hand for captions.
+    A `columnwise` feature file is stored as (dimension, rows).
     """
 
     name: str
     kind: Kind
     paths: tuple[Path, ...]
     pixels: Path | None = None
+    columnwise: bool = False
 
     @classmethod
     def of(cls, path: Path, name: str | None = None) -> "Source":
@@ -41,10 +43,15 @@ class Source:
         paths = self.paths if self.kind != "features" else [self.pixels] if self.pixels else []
         return [str(path.resolve()) for path in paths]
 
+    def stored_rows(self) -> Array:
+        """(rows, dimension) of a feature file."""
+        array = read_array(self.paths[0])
+        return as_rows(array.T if self.columnwise else array, self)
+
     def rows(self, space: FeatureSpace) -> Array:
         """(rows, dimension): read from a feature file, or embedded by the encoder of `space`."""
         if self.kind == "features":
-            return read_features(self.paths[0])
+            return self.stored_rows()
 
         from stepsight.encoders.pictures import encoder_for
         from stepsight.encoders.videos import embed_file

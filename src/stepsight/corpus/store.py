@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+import zlib
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Literal
 
 import numpy as np
@@ -71,7 +73,7 @@ class Corpus:
         file = feature_file(self.path, video.fingerprint)
         try:
             rows: Array = np.load(file, mmap_mode="c")
-        except (OSError, ValueError, EOFError) as error:
+        except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
             raise StepsightError(
                 f"the corpus {self.path} is damaged: the features of {video.name} are "
                 f"unreadable ({error}); add it again with --replace"
@@ -93,7 +95,7 @@ class Corpus:
 
     def summary(self) -> dict[str, Any]:
         """What `stepsight info` reports."""
-        from stepsight.corpus.advice import worth_labelling
+        from stepsight.corpus.advice import training_hazards, worth_labelling
 
         videos = self.videos.values()
         splits: dict[str, Counter[str]] = defaultdict(Counter)
@@ -108,6 +110,7 @@ class Corpus:
             "distinct_steps": len({(v.task, label.step) for v in videos for label in v.steps}),
             "unlabelled_videos": sum(not video.steps for video in videos),
             "label_next": worth_labelling(self),
+            "warnings": training_hazards(self),
             "labels_without_video": list(self.labels_without_video),
             "splits": {split: dict(sorted(sides.items())) for split, sides in splits.items()},
             "benchmark": self.benchmark,
@@ -118,6 +121,10 @@ class Corpus:
 
 def feature_file(folder: Path, fingerprint: str) -> Path:
     return folder / "features" / fingerprint[:2] / f"{fingerprint}.npy"
+
+
+def checksum(rows: Array) -> int:
+    return zlib.crc32(rows.data, zlib.crc32(repr((rows.shape, rows.dtype.str)).encode()))
 
 
 def stored_space(db: sqlite3.Connection) -> FeatureSpace | None:

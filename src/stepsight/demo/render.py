@@ -44,6 +44,15 @@ def render_videos(folder: Path) -> Path:
     return folder / "steps.csv"
 
 
+def render_flawed(folder: Path) -> Path:
+    """Write a video of the first task that leaves out its third step, and return its path."""
+    steps = [step for stage in TASKS[0].stages for step in stage]
+    del steps[2]
+    path = folder / "flawed.mp4"
+    _write_video(path, _frames(steps, [4] * len(steps), random.Random(path.name)))
+    return path
+
+
 def _frames(
     steps: Sequence[Step], lengths: Sequence[int], chance: random.Random
 ) -> Iterator[Image.Image]:

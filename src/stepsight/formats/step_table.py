@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 from stepsight.errors import StepsightError
 from stepsight.formats.features import FEATURE_SUFFIXES
-from stepsight.formats.tables import Row, read_table
+from stepsight.formats.tables import Row, Table, tidy
 from stepsight.media import VIDEO_SUFFIXES
 from stepsight.types import DEFAULT_SPLIT, Labels, Segment
 
 UNNAMED_TASK = "procedure"
+STEP_LAYOUTS = (("video", "step", "start", "end"), ("video", "step", "image"))
 
 _SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation", "dev"), "val"
@@ -23,22 +25,25 @@ class StepTable:
 
     `last_rows` says where each video's latest time stands, for messages. `pictures` lists, for
     a table of stills, each set's pictures in order; picture i spans the seconds i to i + 1.
+    `columnwise` lists feature files that come with the labels, stored as (dimension, rows).
     """
 
     labels: dict[str, Labels] = field(default_factory=dict)
     last_rows: dict[str, str] = field(default_factory=dict)
     pictures: dict[str, list[Path]] = field(default_factory=dict)
+    columnwise: list[Path] = field(default_factory=list)
 
 
+@lru_cache(maxsize=1024)
 def video_name(text: str) -> str:
     """A video's name from a cell that may give its folder and extension too."""
-    path = PureWindowsPath(text)  # reads both kinds of slash
+    path = PureWindowsPath(tidy(text))  # reads both kinds of slash
     return path.stem if path.suffix.lower() in VIDEO_SUFFIXES | FEATURE_SUFFIXES else path.name
 
 
-def read_step_table(path: Path) -> StepTable:
+def step_table_of(table: Table) -> StepTable:
     """Read `video, step, start, end` (or `image` for the times), with optional `task, split`."""
-    table = read_table(path, ("video", "step", "start", "end"), ("video", "step", "image"))
+    path = table.path
     by_video: dict[str, list[Row]] = defaultdict(list)
     for row in table:
         by_video[video_name(row.text("video"))].append(row)

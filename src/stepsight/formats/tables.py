@@ -1,6 +1,7 @@
 """Rows under named columns, from CSV, TSV, workbooks and JSON."""
 
 import csv
+import difflib
 import io
 import itertools
 import re
@@ -17,6 +18,7 @@ from stepsight.formats.times import decimal_mark_of, parse_time
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEADER_SEARCH_ROWS = 50
+_UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
 # Text that a spreadsheet would run. Exports put an apostrophe before it, and reading takes it off.
 FORMULA = re.compile(r"'*[=+\-@]")
 
@@ -24,7 +26,7 @@ FORMULA = re.compile(r"'*[=+\-@]")
 _NAMES = {
     "video": "video video_id video_name video_file file filename file_name recording clip path",
     "task": "task task_name recipe procedure",
-    "step": "step step_name action label description activity annotation",
+    "step": "step step_name action label behavior description activity annotation",
     "start": "start start_time begin begin_time onset from",
     "end": "end end_time stop stop_time finish offset to",
     "split": "split subset set partition",
@@ -32,6 +34,14 @@ _NAMES = {
     "position": "position order index",
     "time": "time timestamp second seconds",
     "caption": "caption text description",
+    # BORIS
+    "behavior": "behavior behaviour",
+    "status": "status behavior_type",
+    "media": "source media_file media_file_path",
+    "media_length": "media_duration",
+    "time_offset": "time_offset",
+    "subject": "subject",
+    "observation": "observation_id",
 }
 
 _Rows = Iterable[tuple[int, Sequence[object]]]
@@ -93,7 +103,23 @@ class Table:
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see."""
-    return unicodedata.normalize("NFC", " ".join(text.replace("\u200b", "").split()))
+    return unicodedata.normalize("NFC", " ".join(_UNSEEN.sub("", text).split()))
+
+
+def named(text: str, names: Sequence[str], kind: str, *, whole: bool = False) -> str:
+    """The name that `text` gives: in any case or, unless `whole`, by a part that only it has."""
+    wanted = tidy(text).casefold()
+    found = [name for name in names if name.casefold() == wanted]
+    found = list(
+        dict.fromkeys(found or [name for name in names if wanted in name.casefold() and not whole])
+    )
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise StepsightError(f"{text!r} could be the {kind} {found[0]!r} or {found[1]!r}")
+    near = difflib.get_close_matches(wanted, set(names), 1)
+    hint = f"; did you mean {near[0]!r}?" if near else ""
+    raise StepsightError(f"no {kind} is named {text!r}{hint}")
 
 
 def read_table(path: Path, *layouts: Sequence[str]) -> Table:
@@ -146,8 +172,8 @@ def _readings(path: Path) -> Iterator[tuple[str, _Rows]]:
         try:
             workbook = CalamineWorkbook.from_path(path)
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                yield "", enumerate(sheet, 1)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                yield "", enumerate(sheet.to_python(skip_empty_area=False), 1)
         except CalamineError as error:
             raise StepsightError(f"{path}: not a readable workbook ({error})") from error
     elif path.suffix.lower() == ".json":

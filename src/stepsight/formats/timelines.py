@@ -12,12 +12,12 @@ from typing import Any
 
 from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import read_json
-from stepsight.formats.step_table import UNNAMED_TASK, read_step_table
+from stepsight.formats.annotations import read_labels
+from stepsight.formats.step_table import UNNAMED_TASK
 from stepsight.formats.tables import FORMULA, tidy
 from stepsight.formats.times import format_time
 from stepsight.types import Segment, Timeline
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xls", ".ods", ".json"})
 # YouTube ignores a chapter list in which any chapter is shorter than this many seconds.
 _SHORTEST_CHAPTER = 10
 
@@ -131,8 +131,12 @@ FOR_MANY_VIDEOS: dict[str, Callable[[Mapping[str, Timeline]], str]] = {
 
 
 def read_timelines(path: Path) -> dict[str, Timeline]:
-    """By video, from a step table or from the JSON that `steps` writes."""
-    if path.suffix.lower() == ".json" and isinstance(stored := read_json(path), dict):
+    """By video, from any file of labels or from the JSON that `steps` writes."""
+    if (
+        path.suffix.lower() == ".json"
+        and isinstance(stored := read_json(path), dict)
+        and "metadata" not in stored
+    ):
         try:
             return {
                 one.get("video", path.stem): _from_json(one)
@@ -142,7 +146,7 @@ def read_timelines(path: Path) -> dict[str, Timeline]:
             raise UnreadableFileError(path, f"not a timeline ({error!r})") from error
     return {
         name: Timeline(labels.task, list(labels.steps), max(label.end for label in labels.steps))
-        for name, labels in read_step_table(path).labels.items()
+        for name, labels in read_labels(path).labels.items()
     }
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from stepsight import limits
 from stepsight.errors import StepsightError, UnreadableFileError
+from stepsight.media import hdr
 
 # Containers round timestamps to as little as a millisecond.
 _TICK = 1e-3
@@ -32,6 +33,12 @@ def declared_seconds(path: Path) -> float | None:
     """The length in the file's header; browser recordings have none."""
     with opened(path) as reader:
         return reader.declared
+
+
+def frame_rate(path: Path) -> float | None:
+    """The mean number of frames a second."""
+    with opened(path) as reader:
+        return float(reader.stream.average_rate or reader.stream.guessed_rate or 0) or None
 
 
 def frames_at_rate(path: Path, rate: float) -> Iterator[Image.Image]:
@@ -89,6 +96,12 @@ class VideoReader:
         if not streams:
             raise UnreadableFileError(path, "it has no video stream")
         self.path, self.container, self.stream = path, container, streams[0]
+        if self.stream.codec_context is None:
+            raise UnreadableFileError(path, "its video codec is not known")
+        if self.stream.width * self.stream.height > limits.PICTURE_PIXELS:
+            raise UnreadableFileError(
+                path, f"the limit is {limits.PICTURE_PIXELS:,} pixels a frame"
+            )
         self.stream.thread_type = "AUTO"
         self.declared = container.duration / av.time_base if container.duration else None
         if self.declared and self.declared > limits.VIDEO_SECONDS:
@@ -100,12 +113,10 @@ class VideoReader:
         usual_length = 1 / float(self.stream.guessed_rate or 25)
         held, since = None, 0.0
         for frame in self._decoded():
-            if self.origin is None:
-                self.origin = frame.time or 0.0
-            if frame.pts is not None:
+            time = since + usual_length if held else 0.0  # for a frame with no timestamp
+            if frame.time is not None:
+                self.origin = frame.time - time if self.origin is None else self.origin
                 time = frame.time - self.origin
-            else:
-                time = since + usual_length if held else 0.0
             if held:
                 yield _Shown(held, since, time)
             held, since = frame, time
@@ -132,7 +143,13 @@ class VideoReader:
     def picture(self, frame: av.VideoFrame) -> Image.Image:
         """The frame upright, in RGB, with square pixels."""
         width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
-        image = Image.fromarray(frame.to_ndarray(width=width, format="rgb24"))
+        if frame.color_trc in hdr.TRANSFERS:
+            pixels = hdr.tone_mapped(
+                frame.to_ndarray(width=width, format="rgb48le"), frame.color_trc
+            )
+        else:
+            pixels = frame.to_ndarray(width=width, format="rgb24")
+        image = Image.fromarray(pixels)
         return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
     def _decoded(self) -> Iterable[av.VideoFrame]:

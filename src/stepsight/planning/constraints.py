@@ -1,13 +1,12 @@
 """What a user requires of a plan, by name, and what that means within each task."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepsight import limits
 from stepsight.errors import StepsightError
-from stepsight.formats.tables import tidy
+from stepsight.formats.tables import named
 from stepsight.protocols.vocabulary import Vocabulary
 
 
@@ -80,17 +79,3 @@ class Constraints:
         return {
             task: Limits(slots(task, include), slots(task, [*done, *exclude])) for task in tasks
         }
-
-
-def named(text: str, names: Sequence[str], kind: str) -> str:
-    """The name that `text` gives: in any case, or a part that only one name has."""
-    wanted = tidy(text).casefold()
-    found = [name for name in names if name.casefold() == wanted]
-    found = list(dict.fromkeys(found or [name for name in names if wanted in name.casefold()]))
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise StepsightError(f"{text!r} could be the {kind} {found[0]!r} or {found[1]!r}")
-    near = difflib.get_close_matches(wanted, set(names), 1)
-    hint = f"; did you mean {near[0]!r}?" if near else ""
-    raise StepsightError(f"no {kind} is named {text!r}{hint}")
