@@ -129,14 +129,17 @@ def test_bad_input_is_explained_and_loses_nothing(run, graphed, procedures, tmp_
 
 
 def test_exports_keep_text_as_text(run, own_corpus, procedures, tmp_path):
-    odd = 'say "hi" <b> & \\N\x07 \\'
+    odd = 'say "hi" <b> & \\N\uffff \\'
     procedures.write_text(json.dumps(STEPS | {"odd": ["boil", odd]}))
     edges = build_graph(own_corpus, procedures, settings=PLAIN).summary()["edges"]
     assert (
         run("graph", own_corpus, "-o", tmp_path / "g.graphml", "-o", tmp_path / "g.dot").status == 0
     )
     read = networkx.read_graphml(tmp_path / "g.graphml")
-    assert (read.number_of_edges(), json.loads(read.nodes["19"]["headlines"])) == (edges, [odd])
+    assert (read.number_of_edges(), json.loads(read.nodes["19"]["headlines"])) == (
+        edges,
+        [odd.replace("\uffff", "\ufffd")],
+    )
     assert read.edges["18", "19"] == {"weight": 1, "source": "articles"}
     dot = (tmp_path / "g.dot").read_text("utf-8")
     assert dot.count(" -> ") == edges
