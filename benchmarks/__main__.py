@@ -9,6 +9,7 @@ from benchmarks import planning, scale, understanding
 BENCHMARKS = {
     "cook-planning": planning.cook_planning,
     "cook-diffusion": planning.cook_diffusion,
+    "cook-cross-validation": planning.cook_cross_validation,
     "unet": planning.unet,
     "coin-planning": planning.coin_planning,
     "cook-understanding": understanding.cook_understanding,

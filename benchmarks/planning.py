@@ -1,7 +1,10 @@
 """The planners' accuracy, and their speed against the plain baseline in the same run."""
 
+import copy
 import itertools
 import os
+from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -16,8 +19,11 @@ from stepsight.device import device, precision
 from stepsight.planning.diffusion import Batch, DiffusionPlanner
 from stepsight.planning.observer import Observations
 from stepsight.planning.settings import PlanningSettings
+from stepsight.protocols.folds import FOLDS, fold_numbers
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.recipes import TrainSettings, with_recipes
+from stepsight.trainer import train_model
+from stepsight.training.journal import Journal
 from stepsight.training.loop import Run, Trainer
 
 # Tasks, steps and observation width with S3D features.
@@ -42,7 +48,7 @@ def plain_speed(tasks=5, steps=48, observation=1536):
 
 
 def train_seeds(corpus, model, words, horizons):
-    """Train with three seeds, and report the mean figures on test and on held-out training videos."""
+    """Train with three seeds, and report the means on test and on held-out training videos."""
     plain_step, runs = plain_speed()[0], []
     for seed in range(3):
         output, took, peak = command(
@@ -103,6 +109,30 @@ def cook_diffusion(scratch):
     report(
         "sampling", f"{drawn:,.0f} samples a second = {drawn / plain_speed()[1]:.0f} times plain"
     )
+
+
+def cook_cross_validation(scratch):
+    """Each planner trained on four fifths of the training videos and scored on the rest, in turn."""
+    corpus = stepsight.Corpus.open(cook(scratch))
+    videos, right = corpus.side("train"), defaultdict(list)
+    folds = fold_numbers(videos, 0)
+    for fold in range(FOLDS):
+        sides = {
+            v.name: replace(v, splits={"default": "test" if f == fold else "train"})
+            for v, f in zip(videos, folds)
+        }
+        part, models = replace(corpus, videos=sides), {}
+        for name in ("auto", "graph", "diffusion"):
+            changes = {"only": "planning", "planning": {"planner": name, "horizons": [3]}}
+            models[name] = train_model(part, TrainSettings().changed(changes), Journal())
+        models["unguided diffusion"] = unguided = copy.copy(models["diffusion"])
+        unguided.planner = replace(unguided.planner, graph=None)
+        for name, model in models.items():
+            entry = stepsight.evaluate(model, part, horizons=[3])["planning"]["3"]
+            right[name].append((entry["success_rate"], entry["windows"]))
+    for name, pairs in right.items():
+        rates, windows = zip(*pairs)
+        report(f"{name}: success at T=3", f"{np.average(rates, weights=windows):.1f}")
 
 
 def unet(scratch):

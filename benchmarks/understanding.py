@@ -78,7 +78,7 @@ def few_labels(scratch):
 
 
 def written_steps(corpus, scratch):
-    """Each test set's three stills are held for five seconds, and a stranger's step is listed too."""
+    """Each set's three stills are held for five seconds; a stranger's step is listed too."""
     videos, right, strangers = corpus.side("test"), [], []
     for video in videos:
         chance, steps = random.Random(video.name), [label.step for label in video.steps]

@@ -82,6 +82,8 @@ class Fitting:
         sums, folds = self._folds(adapted)
         held_out = validation(folds, self._view(adapted))
         manifest.graph, _ = held_out.tune(search=search)
+        if not held_out.windows:
+            manifest.graph = manifest.graph.changed({"most_novelty": sums.likely_novelty()})
         videos = sum(len(fold.held) for fold in folds)
         manifest.validation["planning"] = {"videos": videos} | held_out.figures(
             manifest.graph, planning.horizons
@@ -100,7 +102,7 @@ class Fitting:
         cases = held_out_cases(
             self.corpus, folds, manifest.vocabulary, self._view(adapted), self.procedures
         )
-        manifest.reader = calibrate(cases)
+        manifest.reader = calibrate(cases) if cases else Tuning(most_novelty=sums.likely_novelty())
         manifest.validation["understanding"] = validation_figures(cases, manifest.reader)
         return Appearance.fitted(manifest.vocabulary, sums)
 

@@ -20,6 +20,8 @@ START, GOAL, ANCHORS = 0, 4, 5
 PHASES = slice(1, 4)
 # The weight of a row fades over so many seconds from a boundary: into the step, and out of it.
 _INWARDS, _OUTWARDS = 6.0, 3.0
+# A generous bound on the squared distance that another room puts between unit rows.
+_ANOTHER_ROOM = 0.6
 
 # Stored rows (..., dimension) -> the unit rows that appearance is modelled on.
 View = Callable[[Array], Tensor]
@@ -69,6 +71,10 @@ class Statistics:
         for at, video in enumerate(track(videos, "learning looks", len(videos), "video")):
             sums._add(at, video, view(corpus.features(video)), vocabulary, corpus.space.rate)
         return sums
+
+    def likely_novelty(self) -> float:
+        """How far a known task's rows may lie from its steps, when no video can be held out to see."""
+        return float(self.scatter.trace() / self.video_facts[:, 1].sum() + _ANOTHER_ROOM) ** 0.5
 
     def __add__(self, other: "Statistics") -> "Statistics":
         pairs = [(f.name, getattr(self, f.name), getattr(other, f.name)) for f in fields(self)]

@@ -1,5 +1,6 @@
 """The command line: a thin front on the library. Heavy imports wait inside the commands."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -70,6 +71,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in a message and status 2, never in a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a step's letters
+        sys.stdout.reconfigure(errors="replace")
     logging.basicConfig(format="note: %(message)s")
     try:
         app(arguments, prog_name="stepsight")

@@ -75,7 +75,7 @@ def calibrate(cases: Sequence[Case]) -> Tuning:
     """The tuning that serves `cases` best; each stage builds on those before it."""
     tuning = Tuning()
     stages = (_emissions, _task, _novelty, _clip, _forecast, _confidence, _missing)
-    for stage in track(stages if cases else (), "calibrating", len(stages), "stage"):
+    for stage in track(stages, "calibrating", len(stages), "stage"):
         tuning = tuning.changed(stage(with_tuning(cases, tuning), tuning))
     return tuning
 

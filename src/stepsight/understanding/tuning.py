@@ -18,5 +18,5 @@ class Tuning(Settings):
     # A finding is asserted from this probability on.
     missing_from: float = 0.5
     # A video is of no known task if it fits worse, or lies further away, than these.
-    least_fit: float = 0.05
+    least_fit: float = 0.01
     most_novelty: float = 2.0

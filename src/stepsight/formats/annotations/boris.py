@@ -23,7 +23,7 @@ def read_boris(table: Table) -> StepTable:
                 "the observation runs over several files but does not list them; "
                 "export aggregated events"
             )
-        key = tuple(map(row.optional, ("observation", "subject", "behavior")))
+        key = (row.optional("observation"), row.optional("subject"), row.text("behavior"))
         if status == "POINT":
             continue
         if "start" in table.columns and "end" in table.columns:

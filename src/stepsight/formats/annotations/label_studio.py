@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -53,8 +54,9 @@ def read_label_studio(path: Path, stored: list[dict[str, Any]], options: LabelOp
     return table_of(path, layers[chosen_layer(path, layers, options.tier, "control")], tasks)
 
 
-def _updated(record: dict[str, Any]) -> str:
-    return str(record.get("updated_at", ""))
+def _updated(record: dict[str, Any]) -> float:
+    when = record.get("updated_at")
+    return datetime.fromisoformat(when).timestamp() if when else 0.0
 
 
 def _regions(task: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
