@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import planning, scale, understanding
+from benchmarks import paprika, planning, scale, understanding, web
 
 BENCHMARKS = {
     "cook-planning": planning.cook_planning,
@@ -16,6 +16,12 @@ BENCHMARKS = {
     "few-labels": understanding.few_labels,
     "reading-speed": understanding.reading_speed,
     "large-inputs": scale.large_inputs,
+    "graph-scale": paprika.graph_scale,
+    "pretraining-speed": paprika.pretraining_speed,
+    "wikihow-clustering": paprika.wikihow_clustering,
+    "cook-paprika": paprika.cook_paprika,
+    "cook-diagnosis": paprika.cook_diagnosis,
+    "web": web.web,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -112,7 +112,7 @@ def cook_diffusion(scratch):
 
 
 def cook_cross_validation(scratch):
-    """Each planner trained on four fifths of the training videos and scored on the rest, in turn."""
+    """Each planner trained on four fifths of the training videos and scored on the rest."""
     corpus = stepsight.Corpus.open(cook(scratch))
     videos, right = corpus.side("train"), defaultdict(list)
     folds = fold_numbers(videos, 0)

@@ -71,6 +71,17 @@ def test_bad_tables_name_the_file_the_place_and_the_cause(tmp_path, text, messag
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("step", "encoding"), [("fix 👩\u200d🔧", "utf-8"), ("sauté it", "cp1252")]
+)
+def test_short_texts_keep_their_letters_and_a_guessed_encoding_is_named(
+    tmp_path, caplog, step, encoding
+):
+    labels = read(tmp_path, f"video,step,start,end\na,{step},1,2", encoding=encoding)
+    assert labels["a"].steps[0].step == step
+    assert ("save it as UTF-8" in caplog.text) == (encoding != "utf-8")
+
+
 def test_stills_follow_their_positions(tmp_path):
     (tmp_path / "a.csv").write_text("video,position,step,image\nv,10,last,b.jpg\nv,2,first,a.jpg")
     table = read_labels(tmp_path / "a.csv")

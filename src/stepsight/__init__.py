@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from stepsight.corpus import Corpus as Corpus
     from stepsight.corpus.importing import import_benchmark as import_benchmark
     from stepsight.corpus.ingest import add as add
+    from stepsight.corpus.subtitles import add_subtitles as add_subtitles
     from stepsight.corpus.upkeep import remove as remove
     from stepsight.corpus.upkeep import rename_step as rename_step
     from stepsight.corpus.upkeep import verify as verify
@@ -16,10 +17,15 @@ if TYPE_CHECKING:
     from stepsight.evaluation.report import evaluate as evaluate
     from stepsight.evaluation.reproduce import reproduce as reproduce
     from stepsight.exporting import export as export
+    from stepsight.formats.graph_export import export_graph as export_graph
+    from stepsight.formats.procedures import read_procedures as read_procedures
+    from stepsight.graph.building import build_graph as build_graph
     from stepsight.guide import Guide as Guide
     from stepsight.guide import describe as describe
     from stepsight.model import Model as Model
     from stepsight.model import load as load
+    from stepsight.pretraining.running import import_adapter as import_adapter
+    from stepsight.pretraining.running import pretrain as pretrain
     from stepsight.protocols.captioning import caption as caption
     from stepsight.searching import search as search
     from stepsight.trainer import train as train
@@ -41,13 +47,19 @@ _HOMES = {
     "StepsightError": "errors",
     "Timeline": "types",
     "add": "corpus.ingest",
+    "add_subtitles": "corpus.subtitles",
+    "build_graph": "graph.building",
     "caption": "protocols.captioning",
     "describe": "guide",
     "evaluate": "evaluation.report",
     "export": "exporting",
+    "export_graph": "formats.graph_export",
     "export_windows": "evaluation.exchange",
+    "import_adapter": "pretraining.running",
     "import_benchmark": "corpus.importing",
     "load": "model",
+    "pretrain": "pretraining.running",
+    "read_procedures": "formats.procedures",
     "remove": "corpus.upkeep",
     "rename_step": "corpus.upkeep",
     "reproduce": "evaluation.reproduce",

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from stepsight.errors import StepsightError, UnreadableFileError
+
+log = logging.getLogger(__name__)
 
 
 def existing(path: Path | str) -> Path:
@@ -21,12 +24,13 @@ def existing(path: Path | str) -> Path:
 
 def read_text(path: Path) -> str:
     """The text of a file in any common encoding."""
-    import charset_normalizer
+    from bs4.dammit import UnicodeDammit
 
-    text = charset_normalizer.from_path(existing(path)).best()
-    if text is None:
-        raise UnreadableFileError(path, "not a text file")
-    return str(text)
+    # Asked alone, charset-normalizer takes short UTF-8 with emoji for Cyrillic.
+    decoded = UnicodeDammit(existing(path).read_bytes(), user_encodings=["utf-8"])
+    if not (encoding := decoded.original_encoding or "utf-8").startswith("utf"):
+        log.warning("%s was read as %s; if its letters are wrong, save it as UTF-8", path, encoding)
+    return decoded.unicode_markup or ""
 
 
 def read_json(path: Path) -> Any:

@@ -73,8 +73,8 @@ class Statistics:
         return sums
 
     def likely_novelty(self) -> float:
-        """How far a known task's rows may lie from its steps, when no video can be held out to see."""
-        return float(self.scatter.trace() / self.video_facts[:, 1].sum() + _ANOTHER_ROOM) ** 0.5
+        """How far a known task's rows may lie from its steps, if no video can be held out."""
+        return float((self.scatter.trace() / self.video_facts[:, 1].sum() + _ANOTHER_ROOM).sqrt())
 
     def __add__(self, other: "Statistics") -> "Statistics":
         pairs = [(f.name, getattr(self, f.name), getattr(other, f.name)) for f in fields(self)]

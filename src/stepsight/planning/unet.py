@@ -1,11 +1,5 @@
-"""The paper's 1-D U-Net, computed as small matrix products.
+"""The paper's 1-D U-Net, on activations of shape (length, batch, channels)."""
 
-Plans are a few steps long, so most taps of a convolution meet only padding. Activations are
-(length, batch, channels) and each tap is a weight of its own: a tap that meets only padding
-costs no product and, having no gradient, no optimiser step.
-"""
-
-import math
 from itertools import pairwise
 
 import torch
@@ -14,67 +8,9 @@ from torch.nn import functional
 
 from stepsight.planning.conditions import BoundDenoiser, Conditions
 from stepsight.planning.noise import level_embedding
+from stepsight.planning.taps import LENGTHEN, POINTWISE, SAME, SHORTEN, Conv, Kernel
 
 _GROUPS = 32
-
-
-class Taps(nn.Module):
-    """The weights of a convolution, initialised as `nn.Conv1d` with `fan_in` inputs would."""
-
-    def __init__(
-        self, inputs: int, outputs: int, width: int, fan_in: int = 0, *, bias: bool = True
-    ) -> None:
-        super().__init__()
-        bound = 1 / math.sqrt(width * (fan_in or inputs))
-        self.taps = nn.ParameterList(
-            torch.empty(outputs, inputs).uniform_(-bound, bound) for _ in range(width)
-        )
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound)) if bias else None
-
-
-class Conv(Taps):
-    """Width 1 or 3, padded so that the length stays."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = functional.linear(x, self.taps[len(self.taps) // 2], self.bias)
-        if len(self.taps) == 3 and len(x) > 1:
-            y[1:] += functional.linear(x[:-1], self.taps[0])
-            y[:-1] += functional.linear(x[1:], self.taps[2])
-        return y
-
-    def at_ends(self, first: Tensor, last: Tensor, length: int) -> Tensor:
-        """The output for an input that is zero between its first and last position."""
-        middle = self.taps[len(self.taps) // 2]
-        ends = functional.linear(torch.stack([first, last]), middle)
-        y = ends.new_zeros(length, *ends.shape[1:])
-        y[0], y[-1] = ends
-        if len(self.taps) == 3:
-            y[1] += functional.linear(first, self.taps[0])
-            y[-2] += functional.linear(last, self.taps[2])
-        return y
-
-    def zeroed(self) -> "Conv":
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
-        return self
-
-
-class Down(Taps):
-    """Width 2 without padding: one position shorter."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = functional.linear(x[:-1], self.taps[0], self.bias)
-        return y.add_(functional.linear(x[1:], self.taps[1]))
-
-
-class Up(Taps):
-    """Transposed, of width 2: one position longer."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = functional.linear(x, self.taps[0], self.bias)
-        later = functional.linear(x, self.taps[1])
-        y[1:] += later[:-1]
-        return torch.cat([y, later[-1:].add(self.bias).to(y.dtype)])  # type: ignore[arg-type]
 
 
 class NormMish(nn.GroupNorm):
@@ -118,11 +54,11 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, time: int, fan_in: int = 0) -> None:
         super().__init__()
-        self.first, self.first_norm = Conv(inputs, outputs, 3, fan_in), NormMish(outputs)
-        self.second, self.second_norm = Conv(outputs, outputs, 3).zeroed(), NormMish(outputs)
+        self.first, self.first_norm = Conv(inputs, outputs, SAME, fan_in), NormMish(outputs)
+        self.second, self.second_norm = Conv(outputs, outputs, SAME).zeroed(), NormMish(outputs)
         self.time = nn.Linear(time, outputs)
         differ = inputs != outputs or fan_in
-        self.shortcut = Conv(inputs, outputs, 1, fan_in) if differ else nn.Identity()
+        self.shortcut = Conv(inputs, outputs, POINTWISE, fan_in) if differ else nn.Identity()
 
     def forward(self, x: Tensor, time: Tensor | None) -> Tensor:
         return self.finish(self.first(x), self.shortcut(x), time)
@@ -138,15 +74,17 @@ class Block(nn.Module):
 class Projection(nn.Module):
     """The share of a first-layer convolution that comes from the task and the observations."""
 
-    def __init__(self, tasks: int, observation: int, outputs: int, width: int, fan_in: int) -> None:
+    def __init__(
+        self, tasks: int, observation: int, outputs: int, kernel: Kernel, fan_in: int
+    ) -> None:
         super().__init__()
         self.tasks = tasks
-        self.task = Conv(tasks, outputs, width, fan_in, bias=False)
-        self.observation = Conv(observation, outputs, width, fan_in, bias=False)
+        self.task = Conv(tasks, outputs, kernel, fan_in, bias=False)
+        self.observation = Conv(observation, outputs, kernel, fan_in, bias=False)
 
     def forward(self, given: Conditions) -> Tensor:
-        task = functional.one_hot(given.task, self.tasks).to(given.start.dtype)
         observed = self.observation.at_ends(given.start, given.goal, given.horizon)
+        task = functional.one_hot(given.task, self.tasks).to(observed.dtype)
         share: Tensor = observed + self.task(task.expand(given.horizon, -1, -1))
         return share
 
@@ -161,8 +99,8 @@ class UNet(nn.Module):
         self.time = nn.Sequential(
             nn.Linear(top, bottom), nn.Mish(), nn.Linear(bottom, top), nn.Mish()
         )
-        self.given = Projection(tasks, observation, top, 3, fan_in)
-        self.given_shortcut = Projection(tasks, observation, top, 1, fan_in)
+        self.given = Projection(tasks, observation, top, SAME, fan_in)
+        self.given_shortcut = Projection(tasks, observation, top, POINTWISE, fan_in)
         self.entry = Block(steps, top, top, fan_in)
 
         def blocks(*widths: int) -> nn.ModuleList:
@@ -171,15 +109,22 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(
             [blocks(top, top), blocks(top, middle, middle), blocks(middle, bottom, bottom)]
         )
-        self.shorten = nn.ModuleList([Down(top, top, 2), Down(middle, middle, 2), nn.Identity()])
+        self.shorten = nn.ModuleList(
+            [Conv(top, top, SHORTEN), Conv(middle, middle, SHORTEN), nn.Identity()]
+        )
         self.bottom = blocks(bottom, bottom, bottom)
         self.up = nn.ModuleList([blocks(2 * bottom, middle, middle), blocks(2 * middle, top, top)])
-        self.lengthen = nn.ModuleList([Up(middle, middle, 2), Up(top, top, 2)])
-        self.exit = nn.Sequential(Conv(top, top, 3).zeroed(), NormMish(top), Conv(top, steps, 1))
+        self.lengthen = nn.ModuleList([Conv(middle, middle, LENGTHEN), Conv(top, top, LENGTHEN)])
+        self.exit = nn.Sequential(
+            Conv(top, top, SAME).zeroed(), NormMish(top), Conv(top, steps, POINTWISE)
+        )
 
     def bind(self, given: Conditions) -> BoundDenoiser:
         """The denoiser of these queries. Their share of the first layer is computed once."""
-        shares = self.given(given)[:, :, None], self.given_shortcut(given)[:, :, None]
+        for module in self.modules():
+            if isinstance(module, Conv):
+                module.cast.clear()
+        shares = self.given(given), self.given_shortcut(given)
 
         def denoise(noisy: Tensor, level: Tensor | None) -> Tensor:
             time = (
@@ -187,9 +132,11 @@ class UNet(nn.Module):
                 if level is None
                 else self.time(level_embedding(level, self.width).to(given.start.dtype))
             )
-            x = noisy.permute(2, 0, 1, 3).to(shares[0].dtype).contiguous()
-            convolved = (self.entry.first(x) + shares[0]).flatten(1, 2)
-            shortcut = (self.entry.shortcut(x) + shares[1]).flatten(1, 2)
+            x = noisy.permute(2, 0, 1, 3).to(shares[0].dtype).flatten(1, 2)
+            convolved, shortcut = (
+                (layer(x).unflatten(1, noisy.shape[:2]) + share[:, :, None]).flatten(1, 2)
+                for layer, share in zip((self.entry.first, self.entry.shortcut), shares)
+            )
             clean = self._body(self.entry.finish(convolved, shortcut, time), time)
             clean = clean.view(given.horizon, *noisy.shape[:2], -1).permute(1, 2, 0, 3)
             return clean * given.mask[:, None, None]

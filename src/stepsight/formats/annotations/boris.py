@@ -14,7 +14,7 @@ BORIS_LAYOUTS = (("behavior", "media", "status", "time"), ("behavior", "media", 
 def read_boris(table: Table) -> StepTable:
     """State events become steps; point events have no length, and are left out."""
     spans: list[Span] = []
-    begun: dict[tuple[str, ...], Row] = {}
+    begun: dict[tuple[str, str, str], Row] = {}
     media: dict[str, str] = {}
     for row in table:
         status = row.optional("status").upper()
