@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -22,6 +23,15 @@ def correct(client, name, task, labels, revision=None):
     listed = [dict(zip(("step", "start", "end"), label)) for label in labels]
     body = {"revision": revision, "task": task, "labels": listed}
     return client.put(f"/api/videos/{name}/labels", json=body)
+
+
+def write_colours(path, colours):
+    """A video that shows each colour for a second."""
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", 1, width=64, height=48)
+        for colour in colours:
+            file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 48), colour))))
+        file.mux(stream.encode())
 
 
 def test_the_api_answers_as_the_library_does(serve, corpus, model, simulated):
@@ -69,6 +79,7 @@ def test_of_eight_saves_from_one_revision_exactly_one_lands(serve, own_corpus, m
     after = Corpus.open(own_corpus).videos
     saved = after.pop("tea_7")
     assert [label.step for label in saved.steps] == [f"tab {statuses.index(200)}"]
+    assert saved.steps[0].step in client.get("/api/labelled-steps?task=tea").json()
     assert saved.splits == before.pop("tea_7").splits and after == before
 
 
@@ -134,6 +145,13 @@ def test_a_model_of_other_videos_is_never_trained_over(serve, corpus, model, sim
     assert target == str(tmp_path / "small" / "model")
 
 
+def test_retraining_never_drops_the_model_s_procedure(serve, corpus, tmp_path):
+    (tmp_path / "tasks.json").write_text(json.dumps(STEPS))
+    stepsight.train(corpus, tmp_path / "model", procedure=tmp_path / "tasks.json")
+    refused = serve(corpus, tmp_path / "model").post("/api/training")
+    assert refused.status_code == 400 and "--procedure" in refused.json()["detail"]
+
+
 def test_transitions_are_the_shares_seen_in_training(serve, corpus, model):
     client = serve(corpus, model)
     [steep] = client.get("/api/graph/order?words=STEEP").json()["steps"]
@@ -168,15 +186,10 @@ def test_an_uploaded_video_is_embedded_and_kept(serve, filmed, tmp_path):
 @pytest.mark.slow
 def test_a_written_procedure_starts_a_team_with_no_labels(serve, tmp_path):
     """With the real encoder, on pictures of plain colours."""
-    from stepsight.demo.render import _write_video
-
     colours = ("red", "green", "blue")
     steps = [f"a plain {colour} screen" for colour in colours]
     for take in range(2):
-        frames = [
-            Image.new("RGB", (320, 240), colour) for colour in np.repeat(colours, 15 + 5 * take)
-        ]
-        _write_video(tmp_path / f"take_{take}.mp4", iter(frames))
+        write_colours(tmp_path / f"take_{take}.mp4", np.repeat(colours, 3 + take))
     stepsight.add(tmp_path / "corpus", [tmp_path])
     (tmp_path / "task.json").write_text(json.dumps({"colours": steps}))
     client = serve(tmp_path / "corpus", procedure=tmp_path / "task.json")

@@ -47,6 +47,7 @@ def visit(browser, serve):
 
 
 def press(page, name):
+    page.bring_to_front()  # a tab behind another draws slowly, and a click waits for it
     page.get_by_role("button", name=name, exact=True).click()
 
 

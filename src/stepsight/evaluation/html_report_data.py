@@ -84,7 +84,8 @@ class Cases:
         confused: Counter[tuple[str, str, str | None]] = Counter()
         for video in self.videos:
             ours = video.predicted.segments
-            for second in np.flatnonzero(~right_seconds(ours, video.labels, video.scored)):
+            wrong = ~right_seconds(ours, video.labels, video.scored)
+            for second in np.flatnonzero(wrong).tolist():
                 if labelled := _step_at(video.labels, second):
                     confused[video.task, labelled, _step_at(ours, second)] += 1
         return confused

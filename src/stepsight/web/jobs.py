@@ -13,6 +13,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from stepsight.errors import StepsightError
+
 JobKind = Literal["add", "train"]
 
 _BAR = re.compile(r"(.+?): +(?:(\d+)%\||\d+\w+ \[)")
@@ -77,7 +79,7 @@ class Jobs:
         try:
             cause = self._follow(job, arguments)
             after(cause is None)
-        except OSError as error:
+        except (OSError, StepsightError) as error:
             cause = str(error)
         job.stage, job.share = cause or "", None
         stopped = job.id in self._cancelled

@@ -33,6 +33,9 @@ class Shelf:
         found = self._examples.get((task, step), ())
         return [self.clip(name, label.start, label.end) for name, label in found]
 
+    def steps(self, task: str) -> list[str]:
+        return [step for own, step in self._examples if own == task]
+
     @cached_property
     def tasks(self) -> Counter[str]:
         return Counter(video.task for video in self.corpus.videos.values() if video.task)

@@ -81,8 +81,13 @@ class Workspace:
 
     def train(self) -> Job:
         """Train in the background with the present model's settings, then use the result."""
-        target = self.training_target()
-        like = self.model_folder if self.advisor().model else None
+        target, model = self.training_target(), self.advisor().model
+        if model and not self.procedure and any(one.listed for one in model.manifest.orders):
+            raise StepsightError(
+                "the model was trained with a written procedure, and would lose it; "
+                "serve with --procedure FILE to retrain"
+            )
+        like = self.model_folder if model else None
 
         def adopt(succeeded: bool) -> None:
             if succeeded:

@@ -83,6 +83,12 @@ def steps(work: Work, task: str = "") -> dict[str, list[str]]:
     return {names.tasks[at]: list(names.texts(at)) for at in wanted[:500]}
 
 
+@router.get("/labelled-steps")
+def labelled_steps(work: Work, task: str) -> list[str]:
+    """The steps in a task's saved labels, which the model may not have learnt yet."""
+    return work.shelf().steps(task)
+
+
 @router.get("/search")
 def search(
     work: Work,

@@ -36,7 +36,9 @@ export function upload(file, onProgress, signal) {
     request.onerror = () => reject(new Error(UNREACHABLE));
     request.onabort = () => reject(new Error("The upload was cancelled."));
     request.onload = () =>
-      request.status < 300 ? resolve(request.response) : reject(refusal(request.status, request.response));
+      request.status < 300
+        ? resolve(request.response)
+        : reject(refusal(request.status, request.response));
     signal.addEventListener("abort", () => request.abort());
     request.send(file);
   });

@@ -4,7 +4,7 @@ import { frameUrl, videoLink } from "./api.js";
 import { h } from "./dom.js";
 import { clock } from "./format.js";
 
-/** The middle frame of a clip; for features alone, a tile that says so. */
+/** The middle frame of a clip; for features alone, a low blank tile. */
 export function thumbnail(clip, ...overlay) {
   if (!clip?.pictures) return h("span.thumb.blank", {}, overlay);
   const source = frameUrl(clip.video, (clip.start + clip.end) / 2, 400);

@@ -16,14 +16,25 @@ export function diagram({ nodes, edges }, select) {
     const [from, to] = [rows.get(edge.source), rows.get(edge.target)];
     const lane = to === from + 1 ? "next" : to > from ? "ahead" : "back";
     const shape = lane === "next" ? arrow(from, edge.weight) : arc(from, to);
-    const title = svg("title", {}, `${nodes[from].step} → ${nodes[to].step}: ${percent(edge.weight)}`);
+    const title = svg(
+      "title",
+      {},
+      `${nodes[from].step} → ${nodes[to].step}: ${percent(edge.weight)}`,
+    );
     return { edge, lane, element: svg("g.edge", { vars: { weight: edge.weight } }, title, shape) };
   });
   const lane = (name) => drawn.filter((one) => one.lane === name).map((one) => one.element);
   const side = (name, left) =>
-    svg(`svg.${name}`, { height, viewBox: `${left} 0 ${SIDE} ${height}`, preserveAspectRatio: "none" }, lane(name));
+    svg(
+      `svg.${name}`,
+      { height, viewBox: `${left} 0 ${SIDE} ${height}`, preserveAspectRatio: "none" },
+      lane(name),
+    );
   const steps = nodes.map(({ id, step, example }) =>
-    button([example?.pictures && thumbnail(example), h("span", {}, step)], () => select(id), { class: "node", title: step }),
+    button([example?.pictures && thumbnail(example), h("span", {}, step)], () => select(id), {
+      class: "node",
+      title: step,
+    }),
   );
   const column = h("div.column", {}, steps, svg("svg.next", { height, width: 1 }, lane("next")));
   const vars = { "node-height": `${HEIGHT}px`, "node-gap": `${GAP}px` };
@@ -31,7 +42,8 @@ export function diagram({ nodes, edges }, select) {
 
   function highlight(id) {
     steps.forEach((step, row) => (step.ariaPressed = String(nodes[row].id === id)));
-    for (const { edge, element } of drawn) element.classList.toggle("lit", edge.source === id || edge.target === id);
+    for (const { edge, element } of drawn)
+      element.classList.toggle("lit", edge.source === id || edge.target === id);
   }
   return { element, highlight };
 }

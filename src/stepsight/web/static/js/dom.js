@@ -17,7 +17,8 @@ function filled(element, classes, properties, children) {
   for (const [name, value] of Object.entries(properties ?? {})) {
     if (name === "vars") setVars(element, value);
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
@@ -97,5 +98,10 @@ export function fileButton(text, properties, take) {
     if (input.files.length) take([...input.files]);
     input.value = "";
   });
-  return h("span.file", {}, button(text, () => input.click()), input);
+  return h(
+    "span.file",
+    {},
+    button(text, () => input.click()),
+    input,
+  );
 }

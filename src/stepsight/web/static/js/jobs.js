@@ -9,7 +9,12 @@ const RETRY_MS = 3000;
 const LINGER_MS = 8000;
 const TITLES = {
   add: { active: "Adding", done: "Added", failed: "Could not add", cancelled: "Did not add" },
-  train: { active: "Training", done: "Trained", failed: "Could not train", cancelled: "Stopped training" },
+  train: {
+    active: "Training",
+    done: "Trained",
+    failed: "Could not train",
+    cancelled: "Stopped training",
+  },
 };
 
 /** Announces "done" whenever a job has changed the corpus or the model. */
@@ -47,7 +52,8 @@ function show(job, view) {
   const title = `${TITLES[job.kind][state]} ${job.kind === "add" ? job.subject : "the model"}`;
   if (state === "active") {
     const elapsed = job.started ? ` · ${clock(Math.max(Date.now() / 1000 - job.started, 0))}` : "";
-    const onCancel = () => ask("DELETE", `/jobs/${job.id}`).catch((error) => complain("Could not cancel", error));
+    const onCancel = () =>
+      ask("DELETE", `/jobs/${job.id}`).catch((error) => complain("Could not cancel", error));
     view.show(state, title, job.stage + elapsed, { share: job.share, onCancel });
     return;
   }

@@ -9,7 +9,9 @@ import { planPage } from "./plan.js";
 import { unsavedVideos } from "./video/draft.js";
 import { videoPage } from "./video/page.js";
 
-const PAGES = new Map(Object.entries({ library: libraryPage, video: videoPage, plan: planPage, graph: graphPage }));
+const PAGES = new Map(
+  Object.entries({ library: libraryPage, video: videoPage, plan: planPage, graph: graphPage }),
+);
 const main = document.querySelector("main");
 const trainButton = document.querySelector("#train");
 const showLatest = latestOnly();
@@ -37,7 +39,12 @@ function route() {
   const build = async () => {
     const name = decodeURIComponent(subject);
     document.title = `${name || page[0].toUpperCase() + page.slice(1)} · stepsight`;
-    return PAGES.get(page)({ name, query: new URLSearchParams(query), corpus: await overview(), signal });
+    return PAGES.get(page)({
+      name,
+      query: new URLSearchParams(query),
+      corpus: await overview(),
+      signal,
+    });
   };
   const back = h("a", { href: "#/" }, "Back to the library");
   showLatest(
@@ -50,14 +57,18 @@ function route() {
 trainButton.addEventListener("click", () => {
   const unsaved = unsavedVideos();
   if (!unsaved.length) train();
-  else complain("Save first", new Error(`The labels of ${unsaved.join(", ")} have unsaved changes.`));
+  else
+    complain("Save first", new Error(`The labels of ${unsaved.join(", ")} have unsaved changes.`));
 });
 jobEvents.addEventListener("done", overview);
 addEventListener("hashchange", route);
 addEventListener("beforeunload", (event) => unsavedVideos().length && event.preventDefault());
 // A file that misses its target must not replace the app.
 for (const type of ["dragover", "drop"]) {
-  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  addEventListener(
+    type,
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
 }
 route();
 watchJobs();

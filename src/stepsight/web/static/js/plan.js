@@ -13,7 +13,10 @@ const RULES = { done: "Already done", include: "Must include", exclude: "Must av
 export async function planPage({ corpus, signal }) {
   if (!corpus.model && !corpus.procedure) {
     jobEvents.addEventListener("done", () => dispatchEvent(new Event("hashchange")), { signal });
-    return empty("Planning needs a model", "Label a few videos and press Train, or serve with --procedure FILE.");
+    return empty(
+      "Planning needs a model",
+      "Label a few videos and press Train, or serve with --procedure FILE.",
+    );
   }
   const [known, { videos }] = await Promise.all([get("/steps"), get("/videos", { limit: 50 })]);
   // A video that the model did not learn from makes the fairest first example.
@@ -31,7 +34,8 @@ export async function planPage({ corpus, signal }) {
   const rules = constraints(known, changed);
 
   function plan() {
-    if (!start.value() || !goal.value()) return void fill(results, empty("Choose a start and a goal"));
+    if (!start.value() || !goal.value())
+      return void fill(results, empty("Choose a start and a goal"));
     if (!results.firstChild) fill(results, waiting("Planning…"));
     results.ariaBusy = "true";
     const finish = (...shown) => (fill(results, shown).ariaBusy = "false");
@@ -44,22 +48,49 @@ export async function planPage({ corpus, signal }) {
 
   jobEvents.addEventListener("done", changed, { signal });
   changed();
-  const heading = h("div", {}, h("h1", {}, "Plan"), h("p.muted", {}, "The steps that lead from a start to a goal, likeliest first."));
-  return h("div", {}, h("div.heading", {}, heading), h("div.question", {}, start.element, goal.element, rules.element), results);
+  const heading = h(
+    "div",
+    {},
+    h("h1", {}, "Plan"),
+    h("p.muted", {}, "The steps that lead from a start to a goal, likeliest first."),
+  );
+  return h(
+    "div",
+    {},
+    h("div.heading", {}, heading),
+    h("div.question", {}, start.element, goal.element, rules.element),
+    results,
+  );
 }
 
-const unknownTask = () => h("p.advice", {}, "These seem to show none of the known tasks, so the plans are guesses.");
+const unknownTask = () =>
+  h("p.advice", {}, "These seem to show none of the known tasks, so the plans are guesses.");
 
 function constraints(known, changed) {
   const steps = h("datalist", { id: "plan-steps" });
-  const offer = () => fill(steps, options([...new Set(task.value ? known[task.value] : Object.values(known).flat())]));
-  const task = h("select", { onchange: () => offer() && changed() }, options([["", "Any"], ...Object.keys(known)]));
+  const offer = () =>
+    fill(
+      steps,
+      options([...new Set(task.value ? known[task.value] : Object.values(known).flat())]),
+    );
+  const task = h(
+    "select",
+    { onchange: () => offer() && changed() },
+    options([["", "Any"], ...Object.keys(known)]),
+  );
   const length = h("select", { onchange: changed }, options(LENGTHS));
   const lists = Object.entries(RULES).map(([key, label]) => [key, stepChips(label, changed)]);
   offer();
   const choices = h("div.pair", {}, field("Task", task), field("Steps", length));
   return {
-    element: h("section.panel.rules", {}, h("h2.section", {}, "Constraints"), choices, lists.map(([, list]) => list.element), steps),
+    element: h(
+      "section.panel.rules",
+      {},
+      h("h2.section", {}, "Constraints"),
+      choices,
+      lists.map(([, list]) => list.element),
+      steps,
+    ),
     value: () => ({
       task: task.value || null,
       horizon: Number(length.value) || null,
@@ -71,7 +102,11 @@ function constraints(known, changed) {
 function stepChips(label, changed) {
   const [chosen, chips] = [new Set(), h("div.chips")];
   function update() {
-    const chip = (step) => button(`${step} ×`, () => chosen.delete(step) && update(), { class: "chip", "aria-label": `Remove ${step}` });
+    const chip = (step) =>
+      button(`${step} ×`, () => chosen.delete(step) && update(), {
+        class: "chip",
+        "aria-label": `Remove ${step}`,
+      });
     fill(chips, [...chosen].map(chip));
     changed();
   }
@@ -81,7 +116,12 @@ function stepChips(label, changed) {
     input.value = "";
     update();
   }
-  const input = h("input", { list: "plan-steps", placeholder: "Name a step", maxlength: 500, onchange });
+  const input = h("input", {
+    list: "plan-steps",
+    placeholder: "Name a step",
+    maxlength: 500,
+    onchange,
+  });
   return { element: h("div", {}, field(label, input), chips), chosen };
 }
 
@@ -91,6 +131,12 @@ function planCard({ task, probability, steps }) {
     const name = h("span.step-name", {}, h("b", {}, `${at + 1}`), h("span", {}, step));
     return h("li", {}, h("a", { href }, example?.pictures && thumbnail(example), name));
   };
-  const head = h("header", {}, h("strong.figure", {}, percent(probability)), meter(probability), h("span.muted", {}, task));
+  const head = h(
+    "header",
+    {},
+    h("strong.figure", {}, percent(probability)),
+    meter(probability),
+    h("span.muted", {}, task),
+  );
   return h("article.panel.plan", {}, head, h("ol", {}, steps.map(item)));
 }

@@ -8,7 +8,8 @@ const tenths = (seconds) => Math.round(seconds * 10) / 10;
 const drafts = new Map();
 let nextId = 0;
 
-export const unsavedVideos = () => [...drafts].filter(([, draft]) => draft.dirty).map(([name]) => name);
+export const unsavedVideos = () =>
+  [...drafts].filter(([, draft]) => draft.dirty).map(([name]) => name);
 
 /** Unsaved changes are kept while other pages are visited. */
 export function draftOf(video) {
@@ -35,12 +36,24 @@ class Draft extends EventTarget {
     this.revision = video.revision;
   }
 
-  get task() { return this.state.task; }
-  get labels() { return this.state.labels; }
-  get dirty() { return text(this.state) !== this.#saved; }
-  get canUndo() { return this.#past.length > 0; }
-  get canRedo() { return this.#future.length > 0; }
-  get correction() { return { revision: this.revision, task: this.task, labels: plain(this.labels) }; }
+  get task() {
+    return this.state.task;
+  }
+  get labels() {
+    return this.state.labels;
+  }
+  get dirty() {
+    return text(this.state) !== this.#saved;
+  }
+  get canUndo() {
+    return this.#past.length > 0;
+  }
+  get canRedo() {
+    return this.#future.length > 0;
+  }
+  get correction() {
+    return { revision: this.revision, task: this.task, labels: plain(this.labels) };
+  }
 
   find(id) {
     return this.labels.find((label) => label.id === id);
@@ -57,8 +70,12 @@ class Draft extends EventTarget {
     return changed;
   }
 
-  undo() { this.#travel(this.#past, this.#future); }
-  redo() { this.#travel(this.#future, this.#past); }
+  undo() {
+    this.#travel(this.#past, this.#future);
+  }
+  redo() {
+    this.#travel(this.#future, this.#past);
+  }
 
   replace(task, segments) {
     this.change({ task, labels: withIds(segments) });
@@ -73,7 +90,9 @@ class Draft extends EventTarget {
   }
 
   rename(id, step) {
-    this.change({ labels: this.labels.map((label) => (label.id === id ? { ...label, step } : label)) });
+    this.change({
+      labels: this.labels.map((label) => (label.id === id ? { ...label, step } : label)),
+    });
   }
 
   remove(id) {
@@ -104,8 +123,15 @@ class Draft extends EventTarget {
     const under = this.labels.find((label) => label.start <= start && start < label.end);
     if (under?.start === start) start = tenths((under.start + under.end) / 2);
     const following = this.labels.find((label) => label.start > start)?.start ?? this.seconds;
-    const added = { id: nextId++, step, start, end: under?.end ?? Math.min(start + NEW_STEP_SECONDS, following) };
-    this.change({ labels: [...this.labels.map((one) => (one === under ? { ...one, end: start } : one)), added] });
+    const added = {
+      id: nextId++,
+      step,
+      start,
+      end: under?.end ?? Math.min(start + NEW_STEP_SECONDS, following),
+    };
+    this.change({
+      labels: [...this.labels.map((one) => (one === under ? { ...one, end: start } : one)), added],
+    });
     return added.id;
   }
 

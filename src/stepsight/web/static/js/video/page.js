@@ -11,7 +11,14 @@ import { saving } from "./saving.js";
 import { stepList } from "./steps.js";
 import { tracks } from "./tracks.js";
 
-const FORMS = { vtt: "WebVTT", srt: "SubRip", txt: "YouTube chapters", ffmeta: "FFmpeg metadata", csv: "Step table", json: "JSON" };
+const FORMS = {
+  vtt: "WebVTT",
+  srt: "SubRip",
+  txt: "YouTube chapters",
+  ffmeta: "FFmpeg metadata",
+  csv: "Step table",
+  json: "JSON",
+};
 const KEYS = [
   ["Space", "play or pause"],
   ["← →", "seek, or move the focused boundary; with Shift finely, with Alt without its neighbour"],
@@ -48,8 +55,19 @@ export async function videoPage({ name, query, corpus, signal }) {
   player.seek(Number(query.get("at")) || 0);
   update();
 
-  const keys = h("dl.keys", {}, KEYS.map(([key, does]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, does)]));
-  const transport = h("div.transport", {}, player.playButton, player.readout, timeline.zoom, tools.element);
+  const keys = h(
+    "dl.keys",
+    {},
+    KEYS.map(([key, does]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, does)]),
+  );
+  const transport = h(
+    "div.transport",
+    {},
+    player.playButton,
+    player.readout,
+    timeline.zoom,
+    tools.element,
+  );
   return h(
     "div.video-page",
     {},
@@ -67,11 +85,21 @@ function heading({ video }) {
   const links = Object.entries(FORMS).map(([form, title]) =>
     h("a", { href: url(`/api${videoPath(name, "/chapters")}`, { form }), download: true }, title),
   );
-  const menu = h("details.menu", {}, h("summary", {}, "Download chapters"), h("div", { onclick: () => (menu.open = false) }, links));
+  const menu = h(
+    "details.menu",
+    {},
+    h("summary", {}, "Download chapters"),
+    h("div", { onclick: () => (menu.open = false) }, links),
+  );
   function update() {
     const { task, predicted, seconds, side, pictures, labels } = video();
     const guess = predicted?.known_task ? `${predicted.task} (predicted)` : "no known task";
-    const facts = [task ?? guess, clock(seconds), side === "test" && "held out for testing", !pictures && "features only"];
+    const facts = [
+      task ?? guess,
+      clock(seconds),
+      side === "test" && "held out for testing",
+      !pictures && "features only",
+    ];
     fill(about, facts.filter(Boolean).join(" · "));
     menu.hidden = !labels.length && !predicted;
   }
@@ -80,7 +108,9 @@ function heading({ video }) {
 
 function toolbar({ video, draft }, actions) {
   const status = h("span.muted.status", { role: "status" });
-  const adopt = button("Use prediction", actions.adopt, { title: "Start the labels from the predicted timeline" });
+  const adopt = button("Use prediction", actions.adopt, {
+    title: "Start the labels from the predicted timeline",
+  });
   const [undo, redo] = [button("Undo", () => draft.undo()), button("Redo", () => draft.redo())];
   // Never disabled: a field that is still being typed in becomes a change only on this click.
   const save = button("Save labels", actions.save);
@@ -90,21 +120,30 @@ function toolbar({ video, draft }, actions) {
     save.classList.toggle("primary", draft.dirty);
     fill(status, draft.dirty ? "Unsaved changes" : draft.labels.length ? "Saved" : "No labels yet");
   }
-  return { element: h("div.tools", {}, status, adopt, button("Add step", actions.add), undo, redo, save), update };
+  return {
+    element: h("div.tools", {}, status, adopt, button("Add step", actions.add), undo, redo, save),
+    update,
+  };
 }
 
 /** The task's name. The steps that are known for it are offered as names of labels. */
 function taskField(draft, corpus) {
   const onchange = () => draft.change({ task: input.value.trim() });
-  const input = h("input", { list: "known-tasks", maxlength: 500, placeholder: "What is being done", onchange });
+  const input = h("input", {
+    list: "known-tasks",
+    maxlength: 500,
+    placeholder: "What is being done",
+    onchange,
+  });
   const steps = h("datalist", { id: "known-steps" });
   const tasks = h("datalist", { id: "known-tasks" }, options(Object.keys(corpus.tasks)));
   let task;
   async function update() {
     if (task === draft.task) return;
     input.value = task = draft.task;
-    const known = await get("/steps", { task }).catch(() => ({}));
-    fill(steps, options([...new Set(Object.values(known).flat())]));
+    const asked = [get("/steps", { task }), task ? get("/labelled-steps", { task }) : []];
+    const [known, labelled] = await Promise.all(asked).catch(() => [{}, []]);
+    fill(steps, options([...new Set([Object.values(known), labelled].flat(2))]));
   }
   return { element: h("div", {}, field("Task", input), steps, tasks), update };
 }
@@ -125,8 +164,10 @@ function shortcut(event, draft, player, actions) {
   } else if (command && key === "z") event.shiftKey ? draft.redo() : draft.undo();
   else if (command && key === "y") draft.redo();
   else if (command || event.altKey) return;
-  else if (key === " " && !event.target.matches("button:not(.block button), summary")) player.toggle();
-  else if (way && !event.target.matches("input")) player.seek(player.time + way * (event.shiftKey ? 0.1 : 1));
+  else if (key === " " && !event.target.matches("button:not(.block button), summary"))
+    player.toggle();
+  else if (way && !event.target.matches("input"))
+    player.seek(player.time + way * (event.shiftKey ? 0.1 : 1));
   else if (key === "n") actions.add();
   else return;
   event.preventDefault();

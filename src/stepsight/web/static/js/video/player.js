@@ -61,7 +61,8 @@ export class Player extends EventTarget {
   }
 
   #showMedia() {
-    const giveUp = () => this.#showStills("This browser cannot play the file, so it is shown frame by frame.");
+    const giveUp = () =>
+      this.#showStills("This browser cannot play the file, so it is shown frame by frame.");
     this.#media = h("video", {
       src: `/api${videoPath(this.#video.name, "/media")}`,
       preload: "auto",

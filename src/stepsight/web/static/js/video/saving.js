@@ -39,7 +39,11 @@ export function saving(name, draft, accept) {
     h(
       "div.problem.clash",
       { role: "alert" },
-      h("span", {}, "These labels were changed elsewhere since you began, so yours are not saved yet."),
+      h(
+        "span",
+        {},
+        "These labels were changed elsewhere since you began, so yours are not saved yet.",
+      ),
       button("Load theirs", () => attempt(loadTheirs), { title: "Undo brings yours back" }),
       button("Overwrite with mine", () => attempt(overwrite)),
     );

@@ -6,7 +6,11 @@ import { hue } from "../format.js";
 export function stepList(draft, player) {
   const rows = h("ol.step-rows");
   const show = keyed(rows, (id) => row(id, draft, player));
-  const head = h("div.step-head", {}, ["", "Step", "Start, s", "End, s"].map((text) => h("span", {}, text)));
+  const head = h(
+    "div.step-head",
+    {},
+    ["", "Step", "Start, s", "End, s"].map((text) => h("span", {}, text)),
+  );
   return {
     element: h("div", {}, head, rows),
     update() {
@@ -22,7 +26,8 @@ export function stepList(draft, player) {
 }
 
 function row(id, draft, player) {
-  const onchange = () => draft.find(id) && draft.rename(id, name.value.trim() || draft.find(id).step);
+  const onchange = () =>
+    draft.find(id) && draft.rename(id, name.value.trim() || draft.find(id).step);
   const name = h("input", { list: "known-steps", maxlength: 500, onchange });
   const [start, end] = ["start", "end"].map((edge) => {
     const onchange = ({ target: { valueAsNumber } }) =>
@@ -35,8 +40,15 @@ function row(id, draft, player) {
   let shown;
 
   function update(label, at) {
-    const controls = [[number, "Go to"], [name, "Name of"], [start, "Start of"], [end, "End of"], [remove, "Delete"]];
-    for (const [control, words] of controls) control.setAttribute("aria-label", `${words} step ${at + 1}`);
+    const controls = [
+      [number, "Go to"],
+      [name, "Name of"],
+      [start, "Start of"],
+      [end, "End of"],
+      [remove, "Delete"],
+    ];
+    for (const [control, words] of controls)
+      control.setAttribute("aria-label", `${words} step ${at + 1}`);
     number.textContent = at + 1;
     setVars(number, { hue: hue(draft.task, label.step) });
     // An answer from the server must not wipe a name that is being typed.

@@ -18,14 +18,18 @@ export function tracks({ video, draft, player, signal, rename }) {
   const playhead = h("div.playhead");
   const reel = h("div.reel", {}, ruler, predictedGaps, predicted, labelledGaps, labelled, playhead);
   const viewport = h("div.viewport", {}, reel);
-  const timeAt = (event) => ((event.clientX - reel.getBoundingClientRect().left) / reel.offsetWidth) * seconds;
+  const timeAt = (event) =>
+    ((event.clientX - reel.getBoundingClientRect().left) / reel.offsetWidth) * seconds;
   const flagged = () => (draft.dirty ? [] : video().label_findings);
   const editing = { draft, player, reel, timeAt, rename, flagged };
   const showLabels = keyed(labelled, (id) => labelBlock(id, editing));
 
   function update() {
     const { predicted: timeline, findings } = video();
-    fill(predicted, timeline?.segments.map((one) => predictedBlock(one, timeline.task, findings, seconds)));
+    fill(
+      predicted,
+      timeline?.segments.map((one) => predictedBlock(one, timeline.task, findings, seconds)),
+    );
     fill(predictedGaps, missingMarks(findings, seconds));
     showLabels(draft.labels);
     fill(labelledGaps, missingMarks(flagged(), seconds));
@@ -38,7 +42,9 @@ export function tracks({ video, draft, player, signal, rename }) {
   }
 
   reel.addEventListener("click", (event) => event.detail && player.seek(timeAt(event)));
-  ruler.addEventListener("pointerdown", (event) => drag(event, reel, (move) => player.seek(timeAt(move))));
+  ruler.addEventListener("pointerdown", (event) =>
+    drag(event, reel, (move) => player.seek(timeAt(move))),
+  );
   player.addEventListener("time", follow);
   const resizes = new ResizeObserver(() => fill(ruler, ticks(seconds, reel.offsetWidth)));
   resizes.observe(reel);
@@ -48,7 +54,12 @@ export function tracks({ video, draft, player, signal, rename }) {
     follow();
   };
   const most = Math.max(2, Math.ceil(Math.log2(seconds / 20)));
-  const zoom = h("label.zoom", {}, "Zoom", h("input", { type: "range", min: 0, max: most, step: 0.25, value: 0, oninput }));
+  const zoom = h(
+    "label.zoom",
+    {},
+    "Zoom",
+    h("input", { type: "range", min: 0, max: most, step: 0.25, value: 0, oninput }),
+  );
   const names = h("div.track-names", {}, h("span", {}, "Predicted"), h("span", {}, "Labelled"));
   return { element: h("div.tracks", {}, names, viewport), zoom, update };
 }
@@ -61,12 +72,20 @@ function ticks(seconds, width) {
   );
 }
 
-const span = ({ step, start, end }, task, seconds) => ({ from: start / seconds, to: end / seconds, hue: hue(task, step) });
+const span = ({ step, start, end }, task, seconds) => ({
+  from: start / seconds,
+  to: end / seconds,
+  hue: hue(task, step),
+});
 
 function predictedBlock(segment, task, findings, seconds) {
   const wrong = isOutOfOrder(segment, findings);
   const title = `${segment.step} · ${percent(segment.confidence)} sure${wrong ? " · out of order" : ""}`;
-  const block = h("div.block", { title, vars: span(segment, task, seconds) }, h("span", {}, segment.step));
+  const block = h(
+    "div.block",
+    { title, vars: span(segment, task, seconds) },
+    h("span", {}, segment.step),
+  );
   block.classList.toggle("out_of_order", wrong);
   block.classList.toggle("doubtful", segment.confidence < 0.5);
   return block;
@@ -123,11 +142,19 @@ function handle(id, edge, { draft, player, reel, timeAt }) {
     const way = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!way) return;
     event.preventDefault();
-    draft.moveEdge(id, edge, draft.find(id)[edge] + way * (event.shiftKey ? 0.1 : 1), { alone: event.altKey });
+    draft.moveEdge(id, edge, draft.find(id)[edge] + way * (event.shiftKey ? 0.1 : 1), {
+      alone: event.altKey,
+    });
     player.seek(draft.find(id)[edge]);
   };
   const range = { "aria-valuemin": 0, "aria-valuemax": draft.seconds };
-  const element = h(`span.handle.${edge}`, { role: "slider", tabindex: 0, ...range, onpointerdown, onkeydown });
+  const element = h(`span.handle.${edge}`, {
+    role: "slider",
+    tabindex: 0,
+    ...range,
+    onpointerdown,
+    onkeydown,
+  });
   function update(label) {
     element.setAttribute("aria-label", `${edge} of ${label.step}`);
     element.setAttribute("aria-valuenow", label[edge]);
