@@ -27,8 +27,8 @@ from stepsight.understanding.forecast import forecast
 from stepsight.understanding.reading import Reading
 from stepsight.understanding.written import WrittenReader
 
-# The share of the prior for runs of steps exactly as written.
-_AS_WRITTEN = 0.7
+# The share of the prior for whole runs of steps.
+_AS_WRITTEN = 0.9
 # Below this, a step's logit says only that the picture does not show it.
 _LEAST_EVIDENCE = -15.0
 
@@ -100,7 +100,7 @@ class Guide:
         """(cells,) in logs, and whether any written step fits."""
         names = self.vocabulary
         if words := words_in(given):
-            return word_evidence(words, names.steps, lambda: self._space)[names.cell_step], True
+            return word_evidence(words, names.steps)[names.cell_step], True
         self._admit(split_time(str(given))[0] if isinstance(given, str | PathLike) else given)
         rows = read_moment(
             given, end, self._space, PROTOCOLS["pdpp"]

@@ -58,8 +58,8 @@ def demo(
     start, goal = f"{file}@{steps[0].start + 1:g}", f"{file}@{steps[-1].end - 1:g}"
     say(f"\nWhat is done in {file.name} between two moments:")
     say("; ".join(label.step for label in steps), style="dim")
-    _show("plan", model, start, goal, "--top", 2)
-    models.plan(model, start, goal, top=2)
+    _show("plan", model, start, goal, "--horizon", len(steps), "--top", 2)
+    models.plan(model, start, goal, horizon=len(steps), top=2)
 
 
 def _show(*words: object) -> None:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from stepsight import limits
@@ -47,7 +47,7 @@ _NAMES = {
 _Rows = Iterable[tuple[int, Sequence[object]]]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     """One row of a table, which knows how to complain about itself."""
 
@@ -59,16 +59,16 @@ class Row:
         return StepsightError(f"{self.table.path}, row {self.number}: {cause}")
 
     def cell(self, column: str) -> object:
-        index = self.table.columns.get(column, len(self.cells))
-        return "" if index >= len(self.cells) or self.cells[index] is None else self.cells[index]
+        try:
+            cell = self.cells[self.table.columns[column]]
+        except LookupError:
+            return ""
+        return "" if cell is None else cell
 
     def optional(self, column: str) -> str:
         """The cell as text with its spacing tidied; empty if the cell or column is missing."""
         cell = self.cell(column)
-        if isinstance(cell, float) and cell.is_integer():
-            cell = int(cell)
-        text = tidy(str(cell))
-        return text.removeprefix("'") if FORMULA.match(text) else text
+        return _cell_text(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
 
     def text(self, column: str) -> str:
         if text := self.optional(column):
@@ -76,10 +76,10 @@ class Row:
         raise self.error(f"the {column} is empty")
 
     def time(self, column: str) -> float:
-        self.text(column)
         try:
             return parse_time(self.cell(column), self.table.decimal_mark)
         except ValueError as error:
+            self.text(column)
             raise self.error(f"the {column} {error}") from error
 
 
@@ -97,13 +97,20 @@ class Table:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        times = [row.cell(column) for row in self for column in ("start", "end", "time")]
+        places = [self.columns[name] for name in ("start", "end", "time") if name in self.columns]
+        times = [cells[at] for _, cells in self.body for at in places if at < len(cells)]
         return decimal_mark_of(times, self.delimiter)
 
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see."""
     return unicodedata.normalize("NFC", " ".join(_UNSEEN.sub("", text).split()))
+
+
+@lru_cache(maxsize=4096)  # most cells repeat one not far above
+def _cell_text(cell: str) -> str:
+    text = tidy(cell)
+    return text.removeprefix("'") if FORMULA.match(text) else text
 
 
 def named(text: str, names: Sequence[str], kind: str, *, whole: bool = False) -> str:
@@ -144,7 +151,7 @@ def read_table(path: Path, *layouts: Sequence[str]) -> Table:
 def _body(path: Path, header: Sequence[object], rows: _Rows) -> list[tuple[int, Sequence[object]]]:
     body = []
     for number, cells in rows:
-        if any(str(cell).strip() for cell in cells[len(header) :]):
+        if len(cells) > len(header) and any(str(one).strip() for one in cells[len(header) :]):
             raise StepsightError(
                 f"{path}, row {number}: more cells than the header has; "
                 "put quotes around a cell that contains the separator"

@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 
+_PLAIN = re.compile(r"\d{1,9}(?:\.\d*)?", re.A)
 _NUMBER = re.compile(r"(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?\s*(?:s|secs?|seconds?)?", re.I | re.A)
 _CLOCK = re.compile(r"(?:(\d{1,6}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]?\d(?:[.,]\d+)?)", re.A)
 _GROUPED = re.compile(
@@ -16,6 +17,8 @@ def parse_time(value: object, decimal_mark: str | None = ".") -> float:
 
     `decimal_mark` settles "1,234" and "1.234"; None refuses them. Raises ValueError.
     """
+    if isinstance(value, str) and decimal_mark == "." and _PLAIN.fullmatch(value):
+        return float(value)
     if isinstance(value, datetime.time):
         return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
     if isinstance(value, datetime.timedelta):
@@ -41,7 +44,7 @@ def parse_time(value: object, decimal_mark: str | None = ".") -> float:
 
 def decimal_mark_of(cells: list[object], delimiter: str) -> str | None:
     """The decimal mark that a table's time cells use, or None if they do not show it."""
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    texts = {cell.strip() for cell in cells if isinstance(cell, str)}
     plain = re.compile(r"([.,])(?:\d{1,2}|\d{4,})$")
     marks = {found[1] for text in texts if (found := plain.search(text))}
     if len(marks) == 1:

@@ -1,7 +1,7 @@
 """How the steps of one task follow each other."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +17,13 @@ _AHEAD, _BEHIND, _FADE = 1.0, 0.4, 0.5
 _REACH = 6
 # The hints weigh as much as this many observed transitions; this share of them goes to any step.
 _HINT_WEIGHT, _ANY_STEP = 4.0, 0.1
-# An order is a rule once it was kept in this share of the videos that have both steps.
-_RULE_SHARE = 0.8
+# An order is a rule if it was never broken, or is at least this likely to be kept.
+_RULE_SHARE = 0.85
 _WRITTEN_ORDERS = 8
+# So many sequences are imagined, and together they weigh as much as so many seen ones.
+_IMAGINED, _IMAGINED_WEIGHT = 256, 24.0
+# The power on the odds from what a walk has done and has yet to do; they overlap, so it is below 1.
+_MEMORY = 0.5
 
 
 @dataclass(frozen=True)
@@ -123,18 +127,52 @@ class TaskOrder:
         """(size, size): whether a must come before b."""
         if not self.listed:
             before = self._first_before
-            kept: Array = (before > 0) & (before >= _RULE_SHARE * (before + before.T))
+            kept: Array = (before > 0) & ((before.T == 0) | (self.precedes >= _RULE_SHARE))
             return kept
         return _closure(self.size, self.stated)
 
-    def windows(self, horizon: int, *, padded: bool = False) -> Counter[Steps]:
-        """How often each run of `horizon` steps was seen; `padded` as in the `pdpp` protocol."""
-        sequences = (one[:1] * padded * (horizon - len(one)) + one for one in self.sequences)
-        return Counter(
-            sequence[first : first + horizon]
-            for sequence in sequences
-            for first in range(len(sequence) - horizon + 1)
-        )
+    @cached_property
+    def imagined(self) -> tuple[Steps, ...]:
+        """Many more sequences like those seen, drawn by a walk that remembers what it has done.
+
+        Transitions alone would let two steps that come in either order follow each other forever.
+        """
+        chance, size = np.random.default_rng(0), self.size
+        others = 1 - np.eye(size)
+        too_late = others * np.log(2 * self.precedes).clip(max=0)  # [done, next]
+        too_soon = others * np.log(2 * (1 - self.precedes)).clip(max=0)  # [pending, next]
+        current, done = np.full(_IMAGINED, size), np.zeros((_IMAGINED, size))
+        ended, walked = np.zeros(_IMAGINED, bool), []
+        while not ended.all() and len(walked) < 2 * size:
+            still_due = np.vstack([(2 * self.precedes).clip(max=1), np.ones(size)])[current]
+            pending = (1 - done) * self.presence * still_due
+            odds = np.exp(_MEMORY * (done @ too_late + pending @ too_soon)) * np.where(
+                done, self.repeats, 1
+            )
+            stopping = np.exp(_MEMORY * pending @ np.log(2 * (1 - self.presence)).clip(max=0))
+            shares = (self.transitions[current] * np.column_stack([odds, stopping])).cumsum(1)
+            current = (shares < chance.random((_IMAGINED, 1)) * shares[:, -1:]).sum(1)
+            ended |= current == size
+            done[~ended, current[~ended]] = 1
+            walked.append(np.where(ended, size, current))
+        walks = (tuple(walk[walk < size].tolist()) for walk in np.array(walked).T)
+        return tuple(filter(None, walks))
+
+    def windows(self, horizon: int, *, padded: bool = False) -> dict[Steps, float]:
+        """How often each run of `horizon` steps comes, in the seen and the imagined sequences.
+
+        `padded` repeats a short sequence's first step in front, as the `pdpp` protocol does.
+        """
+        weights: dict[Steps, float] = defaultdict(float)
+        for sequences, each in (
+            (self.sequences, 1.0),
+            (self.imagined, _IMAGINED_WEIGHT / _IMAGINED),
+        ):
+            for sequence, times in Counter(sequences).items():
+                steps = sequence[:1] * padded * (horizon - len(sequence)) + sequence
+                for first in range(len(steps) - horizon + 1):
+                    weights[steps[first : first + horizon]] += times * each
+        return weights
 
 
 def _closure(size: int, pairs: Sequence[tuple[int, int]]) -> Array:

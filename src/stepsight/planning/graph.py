@@ -27,8 +27,8 @@ class GraphTuning(Settings):
 
     # Of the task's look, a step's boundary, its nearest third, and the other observation.
     weights: tuple[float, ...] = (0.2, 12.0, 4.0, -3.0)
-    # The prior's share for windows exactly as seen, and the whitening's shrinkage.
-    mix: float = 0.3
+    # The prior's share for whole windows, and the whitening's shrinkage.
+    mix: float = 0.7
     shrinkage: float = 1.0
     # Observations further than this from every task are of no known one.
     most_novelty: float = 2.0

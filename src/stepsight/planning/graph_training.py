@@ -23,7 +23,7 @@ from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.protocols.windows import ENDS, Protocol
 from stepsight.types import Array, Procedure
 
-_MIXES = (0.3, 0.1, 0.6, 0.9)
+_MIXES = (0.7, 0.4, 0.9)
 _SHRINKAGES = (1.0, 0.3, 3.0)
 # Four weights need no more held-out windows than this in all.
 _MOST_WINDOWS = 4000

@@ -23,7 +23,7 @@ from stepsight.planning.wording import word_evidence, words_in
 from stepsight.progress import track
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.protocols.windows import ENDS, PROTOCOLS, End
-from stepsight.types import Array, FeatureSpace, Plan
+from stepsight.types import EXTERNAL, Array, FeatureSpace, Plan
 
 CaptionPair = tuple[str, str]
 
@@ -124,7 +124,9 @@ class Planner:
         evidence = graph.evidence(*ends)[0].numpy() if seen else np.zeros((2, len(names.cell_step)))
         for row, said in zip(evidence, words):
             if said:
-                row += word_evidence(said, names.steps, lambda: self.space)[names.cell_step]
+                row += word_evidence(said, names.steps, names_only=self.space.encoder == EXTERNAL)[
+                    names.cell_step
+                ]
         known = not seen or bool(graph.novelty(*seen)[0] <= graph.tuning.most_novelty)
         plans = searched_plans(graph.prior, evidence, horizon, top, constraints)
         return plans if known else [replace(plan, known_task=False) for plan in plans]

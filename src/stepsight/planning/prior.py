@@ -11,12 +11,15 @@ from stepsight.order import TaskOrder
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.types import Array
 
+_BACKWARDS = 0.2
+
 
 @dataclass(frozen=True)
 class WindowPrior:
     """The weights of one task's plans of one length, over the task's own K steps.
 
-    A plan weighs `start[first] * moves[a, b] * ...` and, if it is among `seen`, its bonus more.
+    A plan weighs `start[first] * moves[a, b] * ...` and, if it is among the order's whole
+    windows, `seen`, its bonus more.
     """
 
     start: Array  # (K,)
@@ -26,19 +29,21 @@ class WindowPrior:
 
     @classmethod
     def of(cls, order: TaskOrder, horizon: int, mix: float, padded: bool) -> "WindowPrior":
-        """`mix` is the share of the weight that goes to windows exactly as they were seen."""
+        """`mix` is the share of the weight that goes to whole windows."""
         windows = order.windows(horizon, padded=padded)
         counts = np.array(list(windows.values()), float)
         # The root hedges: how often a task was filmed says only so much of how often it is asked.
         weight = np.sqrt(counts.sum() + 0.05)
-        moves, start = (
-            order.transitions[:-1, :-1],
-            order.counts.sum(0) / max(len(order.counts), 1) + 0.05,
-        )
+        start = order.counts.sum(0) / max(len(order.counts), 1) + 0.05
+        # The chain cannot know what it has done, so it goes against the usual order only about as
+        # often as steps are repeated. Other orders are among the whole windows.
+        rank = order.precedes.sum(0).argsort(kind="stable").argsort()
+        onward = np.where(rank[:, None] < rank, 1, np.minimum(order.repeats + _BACKWARDS, 1))
+        moves = order.transitions[:-1, :-1] * onward
         chains = start @ np.linalg.matrix_power(moves, horizon - 1).sum(1)
-        start *= weight * (1 - mix if windows else 1) / chains
+        start *= weight * (1 - mix) / chains
         seen = np.array(list(windows), np.int64).reshape(-1, horizon)
-        return cls(start, moves, seen, weight * mix * counts / max(counts.sum(), 1))
+        return cls(start, moves, seen, weight * mix * counts / max(counts.sum(), 1e-9))
 
     @property
     def horizon(self) -> int:
@@ -52,6 +57,11 @@ class WindowPrior:
         """(plans,) for (plans, T)."""
         bonuses = [self._bonuses.get(tuple(plan), 0.0) for plan in plans.tolist()]
         weights: Array = self.chained(plans) + bonuses
+        return weights
+
+    @cached_property
+    def seen_weights(self) -> Array:
+        weights: Array = self.chained(self.seen) + self.bonus
         return weights
 
     @cached_property
@@ -71,7 +81,7 @@ class WindowPrior:
             weights = weights[steps[:, None], via] * self.moves[via, steps]
             last = np.broadcast_to(steps[:, None], (size, size, 1))
             plans = np.concatenate([plans[steps[:, None], via], last], axis=2)
-        for plan, weight in zip(self.seen, self.chained(self.seen) + self.bonus):
+        for plan, weight in zip(self.seen.tolist(), self.seen_weights.tolist()):
             if weight > weights[plan[0], plan[-1]]:
                 weights[plan[0], plan[-1]], plans[plan[0], plan[-1]] = weight, plan
         return weights, plans

@@ -52,7 +52,7 @@ class Lattice:
     def best(self, count: int) -> tuple[Array, Array]:
         """The weights and the steps of up to `count` best plans."""
         seen = self.prior.seen
-        weights = (self.prior.chained(seen) + self.prior.bonus) * self._evidence(seen)
+        weights = self.prior.seen_weights * self._evidence(seen)
         candidates = {
             *map(tuple, seen[np.argsort(-weights)[:count]].tolist()),
             *self._best_chains(count),

@@ -1,17 +1,18 @@
 """Evidence for a step from a start or a goal that is given in words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from stepsight.encoders import DEFAULT_SENTENCE_ENCODER
 from stepsight.errors import StepsightError
 from stepsight.formats.tables import tidy
-from stepsight.types import EXTERNAL, Array, FeatureSpace
+from stepsight.types import Array
 
 _PREFIX = "text:"
 _RULED_OUT = -30.0
 # Log evidence for each unit of cosine between two texts.
-_SHARPNESS = 40.0
+_SHARPNESS = 25.0
 
 
 def words_in(given: object) -> str | None:
@@ -23,19 +24,15 @@ def words_in(given: object) -> str | None:
     raise StepsightError(f"nothing follows {_PREFIX!r}")
 
 
-def word_evidence(words: str, steps: Sequence[str], space_of: Callable[[], FeatureSpace]) -> Array:
-    """(steps,) in logs. A step's own name settles it; other words go through the text encoder."""
+def word_evidence(words: str, steps: Sequence[str], *, names_only: bool = False) -> Array:
+    """(steps,) in logs. A step's own name settles it; other words are matched by their meaning."""
     exact = np.array([step.casefold() == words.casefold() for step in steps])
     if exact.any():
         return np.where(exact, 0.0, _RULED_OUT)
-    space = space_of()  # only now, since it may load an encoder
-    if space.encoder == EXTERNAL:
-        raise StepsightError(
-            f"no step is named {words!r}, and external features have no text side "
-            "to match other words with"
-        )
-    from stepsight.encoders.pictures import encoder_for
+    if names_only:
+        raise StepsightError(f"no step is named {words!r}, and external features have no text side")
+    from stepsight.encoders.sentences import sentence_encoder
 
-    query, *vectors = encoder_for(space, repr(words)).embed_texts([words, *steps])
+    query, *vectors = sentence_encoder(DEFAULT_SENTENCE_ENCODER, None).embed([words, *steps])
     cosines: Array = np.array(vectors) @ query
     return np.maximum(_SHARPNESS * (cosines - float(cosines.max())), _RULED_OUT)

@@ -23,7 +23,7 @@ from stepsight.understanding.scoring import Tally, forecast_cuts, labels_in_seco
 from stepsight.understanding.trained import Seen, TrainedReader
 from stepsight.understanding.tuning import Tuning
 
-_SHARPNESS = (1.25, 2.5, 5.0, 10.0, 20.0)
+_SHARPNESS = (40.0, 20.0, 10.0, 5.0, 2.5, 1.25)
 _BACKGROUND_BIAS = (0.0, 0.04, 0.08, 0.16)
 # A few weights need no more held-out data than this.
 _MOST_VIDEOS, _MOST_ROWS, _MOST_FORECASTS_A_VIDEO = 300, 60_000, 4
@@ -103,12 +103,16 @@ def frame_accuracy(cases: Sequence[Case], tuning: Tuning) -> float:
 
 
 def _emissions(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:
-    """One at a time, by frame accuracy. Of near ties the softest wins: it doubts most."""
+    """One at a time, by frame accuracy.
+
+    Of near ties the first listed wins. That is the sharpest, which trusts the picture over the
+    usual order: tidy validation videos do not show what a step out of place needs.
+    """
     for name, values in (("sharpness", _SHARPNESS), ("background_bias", _BACKGROUND_BIAS)):
         accuracy = np.array(
             [frame_accuracy(cases, tuning.changed({name: value})) for value in values]
         )
-        tuning = tuning.changed({name: values[int((accuracy >= accuracy.max() - 0.002).argmax())]})
+        tuning = tuning.changed({name: values[int((accuracy >= accuracy.max() - 0.003).argmax())]})
     return tuning.model_dump()
 
 
