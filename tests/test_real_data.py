@@ -1,6 +1,7 @@
 """Real recordings and real models, end to end."""
 
 import csv
+import shutil
 
 import av
 import numpy as np
@@ -122,6 +123,16 @@ def test_the_handwash_model_reads_plans_from_text_and_knows_its_limits(data, han
     assert not model.plan(f"{rendered[0]}@1", f"{rendered[0]}@12")[0].known_task
     with pytest.raises(stepsight.StepsightError, match="not features of google/siglip2"):
         model.steps(data / "cook/features/10_16.npy")
+
+
+def test_a_model_trained_with_no_labels_reads_handwash(handwash, tmp_path):
+    corpus = shutil.copytree(handwash / "corpus", tmp_path / "corpus")
+    taught = Corpus.open(corpus).side("train")
+    (tmp_path / "steps.txt").write_text("\n".join(label.step for label in taught[0].steps))
+    stepsight.remove(corpus, [video.name for video in taught], labels_only=True)
+    model = stepsight.train(corpus, procedure=tmp_path / "steps.txt")
+    assert model.manifest.validation["guessed_videos"] == 5
+    assert stepsight.evaluate(model, corpus)["understanding"]["frame_accuracy"] > 60
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ class TaskOrder:
         too_late = others * np.log(2 * self.precedes).clip(max=0)  # [done, next]
         too_soon = others * np.log(2 * (1 - self.precedes)).clip(max=0)  # [pending, next]
         current, done = np.full(_IMAGINED, size), np.zeros((_IMAGINED, size))
-        ended, walked = np.zeros(_IMAGINED, bool), []
+        ended, walked = np.zeros(_IMAGINED, bool), list[Array]()
         while not ended.all() and len(walked) < 2 * size:
             still_due = np.vstack([(2 * self.precedes).clip(max=1), np.ones(size)])[current]
             pending = (1 - done) * self.presence * still_due

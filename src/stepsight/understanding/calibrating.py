@@ -29,6 +29,8 @@ _BACKGROUND_BIAS = (0.0, 0.04, 0.08, 0.16)
 _MOST_VIDEOS, _MOST_ROWS, _MOST_FORECASTS_A_VIDEO = 300, 60_000, 4
 # With fewer real missing steps than this, steps are cut out of videos to learn from.
 _ENOUGH_MISSING = 20
+# Calling a known task unknown counts as this many mistakes of the other kind.
+_WRONGLY_UNKNOWN = 3
 
 
 @dataclass(frozen=True)
@@ -134,20 +136,21 @@ def _novelty(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:
         occupancy = case.reader.read_as(task, case.seen, whole=True).decoding.occupancy
         return case.reader.fit(case.reader.cosines(case.seen, task), occupancy)
 
-    own, others = [fit(case, case.task) for case in cases], []
+    own, others = np.array([fit(case, case.task) for case in cases]), []
     for case in cases:
-        rivals = [
-            task
-            for task in case.reader.task_features(case.seen, whole=True)[0]
-            if task != case.task
-        ]
+        tasks, features = case.reader.task_features(case.seen, whole=True)
+        rivals = [tasks[at] for at in np.argsort(-features @ tuning.task) if tasks[at] != case.task]
         others += [fit(case, task) for task in rivals[:1]]
     # With few videos the worst so far says little of the worst to come.
     margin = 1 + 4 / len(cases)
-    least = np.quantile(own, 0.02) / margin
-    halfway = (np.median(own) + (np.median(others) if others else 0)) / 2
+    least = min(np.quantile(own, 0.02) / margin, np.median(own) / 2)
+    if others:
+        both = np.sort([*own, *others])
+        cuts = (both[1:] + both[:-1])[:, None] / 2
+        mistakes = _WRONGLY_UNKNOWN * (own < cuts).mean(1) + (others >= cuts).mean(1)
+        least = min(cuts[mistakes.argmin(), 0], np.quantile(own, 0.05))
     novelty = max(case.reader.novelty(case.seen) for case in cases)
-    return {"least_fit": float(min(least, halfway)), "most_novelty": novelty * (0.7 + margin / 2)}
+    return {"least_fit": float(least), "most_novelty": novelty * (0.7 + margin / 2)}
 
 
 def _clip(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:

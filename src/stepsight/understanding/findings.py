@@ -16,9 +16,12 @@ _OUT_OF_ORDER_FROM = 0.4
 
 
 def missing_features(reading: Reading) -> Array:
-    """(steps, 3): one, the logit of never having been begun, and that of being skipped often."""
-    unseen = 1 - reading.decoding.visits.clip(0, 1)
-    return np.column_stack([np.ones(len(unseen)), logit(unseen), logit(1 - reading.order.presence)])
+    """(steps, 4): one, the logits of never having been begun and of being skipped often, and the
+    log of the recording's relative length, since one that skips steps runs short.
+    """
+    unseen, ones = 1 - reading.decoding.visits.clip(0, 1), np.ones(reading.order.size)
+    length = np.log(np.clip(reading.length, 0.5, 1.5))
+    return np.column_stack([ones, logit(unseen), logit(1 - reading.order.presence), length * ones])
 
 
 def findings_in(reading: Reading) -> list[Finding]:

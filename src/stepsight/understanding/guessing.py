@@ -16,7 +16,8 @@ from stepsight.understanding.trained import TrainedReader
 from stepsight.understanding.tuning import Tuning
 from stepsight.understanding.written import WrittenReader
 
-_CONFIDENT = 0.5
+# Fine-grained steps are matched without much conviction, and a step with no example is lost.
+_CONFIDENT = 0.3
 _ROUNDS = 2
 
 

@@ -17,7 +17,10 @@ UNKNOWN_CONFIDENCE = 0.1
 
 @dataclass(frozen=True)
 class Reading:
-    """A decoding of the rows as `task`, which they show with `probability`."""
+    """A decoding of the rows as `task`, which they show with `probability`.
+
+    `length` is the recording's, as a multiple of what is usual for the task.
+    """
 
     task: str
     steps: tuple[str, ...]
@@ -27,6 +30,7 @@ class Reading:
     known: bool
     rate: float
     tuning: Tuning
+    length: float = 1.0
 
     def runs(self) -> list[tuple[int, int, int]]:
         """The step, first row and end row of each stretch that is not background."""

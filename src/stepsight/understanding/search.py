@@ -16,6 +16,8 @@ from stepsight.understanding.trained import TrainedReader
 
 # Rows from which a video's task is judged before it is read in full.
 _GLIMPSES = 32
+# Videos read beyond the number of matches asked for, since some will lack the step.
+_SPARE_VIDEOS = 3
 
 
 @dataclass(frozen=True)
@@ -50,24 +52,18 @@ def step_moments(
     """Where `step` happens: the videos that look likeliest are read in full."""
     appearance, names = reader.appearance, reader.appearance.vocabulary
     cells = [cell for cell, own in enumerate(names.cell_step) if names.steps[own] == step]
-    tasks, directions = (
-        names.cell_task[cells].tolist(),
-        appearance.directions[cells, PHASES].mean(1),
-    )
-
-    def promise(video: Video) -> tuple[float, float]:
-        rows = corpus.features(video)
-        points = reader.see(view(rows[:: 1 + len(rows) // _GLIMPSES])).points
-        mean = points.mean(0, keepdim=True)
-        return float(appearance.task_scores(mean)[0, tasks].max()), float(
-            ((points - mean) @ directions.T).max()
-        )
+    directions = appearance.whiten @ appearance.directions[cells, PHASES].mean(1).T
+    videos, means, peaks = list(corpus.videos.values()), [], []
+    for video in track(videos, "searching", len(videos), "video"):
+        rows = view(corpus.features(video)[:: 1 + video.rows // _GLIMPSES])
+        means.append(rows.mean(0))
+        peaks.append(float(((rows - means[-1]) @ directions).max()))
+    looks = appearance.task_scores(reader.see(torch.stack(means)).points)
+    of_its_task = looks[:, names.cell_task[cells].tolist()].amax(1).numpy()
 
     matches = []
-    videos = list(corpus.videos.values())
-    for video in heapq.nlargest(
-        2 * top, track(videos, "searching", len(videos), "video"), key=promise
-    ):
+    for at in np.lexsort([peaks, of_its_task])[::-1][: top + _SPARE_VIDEOS]:
+        video = videos[at]
         timeline = reader.read(reader.see(view(corpus.features(video))), whole=True)[0].timeline()
         matches += [
             Match(video.name, one.start, one.end, one.confidence)

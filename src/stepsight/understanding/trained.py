@@ -78,6 +78,7 @@ class TrainedReader:
             known,
             self.rate,
             self.tuning,
+            len(seen) / float(self.appearance.usual_rows[task]),
         )
 
     def task_features(self, seen: Seen, *, whole: bool) -> tuple[list[int], Array]:

@@ -14,7 +14,7 @@ class Tuning(Settings):
     clip: tuple[float, ...] = (0.5, 20.0, 0.5, 0.5)
     forecast: tuple[float, ...] = (1.0, 0.6, 0.7, 0.6, 0.3)
     confidence: tuple[float, ...] = (0.0, 0.6, 1.5)
-    missing: tuple[float, ...] = (0.0, 0.7, 0.0)
+    missing: tuple[float, ...] = (0.0, 0.7, 0.0, -1.0)
     # A finding is asserted from this probability on.
     missing_from: float = 0.5
     # A video is of no known task if it fits worse, or lies further away, than these.

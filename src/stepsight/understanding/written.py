@@ -42,7 +42,7 @@ _CENTRING = 0.5
 _BACKGROUND_MARGIN, _UNKNOWN_MARGIN = 7.0, 2.0
 # SigLIP's logits also have a meaning of their own: below this, no step is shown.
 _LEAST_LOGIT = -6.0
-_TUNING = Tuning(confidence=(0.0, 0.5, 1.5), missing=(0.0, 1.0, 0.0), missing_from=0.7)
+_TUNING = Tuning(confidence=(0.0, 0.5, 1.5), missing=(0.0, 1.0, 0.0, 0.0), missing_from=0.7)
 
 
 @dataclass(frozen=True)
