@@ -62,7 +62,7 @@ def step_moments(
     of_its_task = looks[:, names.cell_task[cells].tolist()].amax(1).numpy()
 
     matches = []
-    for at in np.lexsort([peaks, of_its_task])[::-1][: top + _SPARE_VIDEOS]:
+    for at in np.lexsort(np.array([peaks, of_its_task]))[::-1][: top + _SPARE_VIDEOS]:
         video = videos[at]
         timeline = reader.read(reader.see(view(corpus.features(video))), whole=True)[0].timeline()
         matches += [
