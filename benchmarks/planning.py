@@ -69,8 +69,8 @@ def train_seeds(corpus, model, words, horizons):
         report("  95% interval of the first", np.round(entries[0]["intervals"]["success_rate"]))
         for name in (*entries[0]["intervals"], "calibration_error"):
             report(f"  {name}", f"{np.mean([entry[name] for entry in entries]):.3f}")
-        held = [validation.get("diffusion") or validation["planning"] for validation, _ in runs]
-        for name in held[0].keys() & {"success_rate", "calibration_error"}:
+        held = [validation["planning"] for validation, _ in runs]
+        for name in () if "diffusion" in words else ("success_rate", "calibration_error"):
             report(f"  held-out {name}", f"{np.mean([one[name][horizon] for one in held]):.3f}")
 
 

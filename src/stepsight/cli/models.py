@@ -114,7 +114,9 @@ def _print_validation(validation: dict[str, Any]) -> None:
     planning = validation.get("diffusion") or validation.get("planning", {})
     if rates := planning.get("success_rate"):
         figures = ", ".join(f"{rate:.0f}% at T={horizon}" for horizon, rate in rates.items())
-        say(f"Right plans on {counted(planning['videos'], 'held-out training video')}: {figures}.")
+        held = counted(planning["videos"], "held-out training video")
+        unguided = ", before guidance" if validation.keys() >= {"diffusion", "planning"} else ""
+        say(f"Right plans on {held}{unguided}: {figures}.")
     if reading := validation.get("understanding"):
         say(
             f"Timelines of {counted(reading['videos'], 'held-out training video')}: "

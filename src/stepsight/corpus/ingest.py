@@ -63,7 +63,7 @@ class AddOptions:
 
 def add(
     corpus: Path | str,
-    paths: Iterable[Path | str] = (),
+    paths: Iterable[Path | str] | Path | str = (),
     *,
     steps: Path | str | None = None,
     encoder: str | None = None,
@@ -82,7 +82,8 @@ def add(
     Unreadable files are skipped and reported. Other bad input raises StepsightError before
     anything is written. A repeated or interrupted call does only the work that is left.
     """
-    sources, table = find_sources(map(Path, paths)), StepTable()
+    given = [paths] if isinstance(paths, str | Path) else paths
+    sources, table = find_sources(map(Path, given)), StepTable()
     if fps is not None and not 0 < fps < math.inf:
         raise StepsightError("the frames a second must be above 0")
     if steps:
@@ -295,12 +296,12 @@ def _store(
         waiting.clear()
         checksums.clear()
 
-    committed = 0.0
+    # Rows left by a run that never made the catalogue may be another encoder's.
+    committed, may_reuse = 0.0, is_corpus(folder) and not options.replace
     for source, fingerprint in track(sources.items(), "adding", len(sources), "video"):
         with result.skipping():
             file = feature_file(folder, fingerprint)
-            # Rows left by a run that never made the catalogue may be another encoder's.
-            reuse = file.exists() and is_corpus(folder) and not options.replace
+            reuse = may_reuse and file.exists()
             rows = np.load(file, mmap_mode="r") if reuse else source.rows(space)
             seconds = len(rows) / space.rate
             if source.kind == "video" and (problem := _overrun(table, source.name, seconds, space)):
