@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -76,6 +77,11 @@ class TaskOrder:
         anywhere[edge, edge] = 0
         prior = _normalised(_normalised(hints) + _ANY_STEP * _normalised(anywhere))
         return _normalised(counts + _HINT_WEIGHT * prior)
+
+    @cached_property
+    def successions(self) -> Counter[tuple[int, int]]:
+        """How often each step was directly followed by each other, with no smoothing."""
+        return Counter(pair for sequence in self.sequences for pair in pairwise(sequence))
 
     @cached_property
     def counts(self) -> Array:

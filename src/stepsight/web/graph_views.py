@@ -145,7 +145,7 @@ class OrderView(GraphView):
         task = int(self.names.cell_task[node])
         order = self._orders[task]
         counts = np.zeros((order.size, order.size))
-        for pair, count in order.windows(2).items():
+        for pair, count in order.successions.items():
             counts[pair] = count
         return int(self.names.first_cell[task]), counts / order.counts.sum(0).clip(1)[:, None]
 
