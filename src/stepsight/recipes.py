@@ -50,7 +50,7 @@ def with_recipes(
         changes = _read(recipe)
         bases = changes.pop("extends", [])
         settings = with_recipes(
-            settings, [bases] if isinstance(bases, str) else bases, (*_within, recipe)
+            settings, bases if isinstance(bases, list) else [bases], (*_within, recipe)
         )
         settings = settings.changed(changes, f"the recipe {recipe}")
     return settings
