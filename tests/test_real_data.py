@@ -38,6 +38,15 @@ def test_diffusion_plans_cook_better_than_the_published_networks(cook):
     assert np.mean([report["success_rate"] for report in reports]) >= 13
 
 
+@pytest.mark.parametrize(
+    "planning", [{}, {"horizons": [3], "schedule": {"steps": 40, "epochs": 0}}]
+)
+def test_one_seed_gives_one_model_at_a_size_that_threads_share(cook, tmp_path, planning):
+    for name in "ab":
+        stepsight.train(cook, tmp_path / name, only="planning", planning=planning)
+    assert (tmp_path / "a/model.json").read_text() == (tmp_path / "b/model.json").read_text()
+
+
 def test_the_default_model_beats_the_baselines_on_cook(cook):
     model = stepsight.train(cook)
     report = stepsight.evaluate(model, cook)

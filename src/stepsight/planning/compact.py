@@ -52,7 +52,8 @@ class CompactDenoiser(nn.Module):
         evidence = given.mask.log().clamp(min=_MASKED)[:, None, None].repeat(1, 1, given.horizon, 1)
         evidence[:, 0, 0] += seen[0]
         evidence[:, 0, -1] += seen[1]
-        context = (self.task[given.task] + self.horizon[given.horizon])[:, None]
+        # Plain indexing sums its gradient in an order that varies between runs.
+        context = (self.task.index_select(0, given.task) + self.horizon[given.horizon])[:, None]
         roles = [*range(given.horizon - 1), self.longest - 1]
         columns = _Columns(self.read[roles], self.write[roles], given.steps)
 

@@ -195,7 +195,9 @@ class _Likelihood:
         evidence = torch.tensordot(weights, self.features, 1)
         evidence = (evidence - evidence.amax(2, keepdim=True).detach()).clamp(min=-30).exp()
         by_cell = evidence.permute(1, 2, 0).contiguous()
-        total = self.totals @ (by_cell[0][self.first] * by_cell[1][self.last])
+        # Plain indexing sums its gradient in an order that varies between runs.
+        pairs = by_cell[0].index_select(0, self.first) * by_cell[1].index_select(0, self.last)
+        total = self.totals @ pairs
         right = evidence.gather(2, self.truth[..., None]).prod(1)[:, 0] * self.true_prior / total
         # A wrong label costs only so much.
         return -torch.log(0.99 * right + 0.01 * self.true_prior).sum()
