@@ -36,7 +36,7 @@ class MeanHead(Head):
     """The mean over time. It needs only the sum of a clip, which may come as its one segment."""
 
     def summarise(self, segments: Tensor, lengths: Tensor, shift: Tensor | float) -> Tensor:
-        places = self.positions[: int(lengths.max())].cumsum(0)[lengths - 1]
+        places = self.positions[: int(lengths.max())].cumsum(0).index_select(0, lengths - 1)
         return (segments.sum(1) + places) / lengths[:, None] + shift
 
 
