@@ -8,7 +8,6 @@ import typer
 from stepsight import limits
 
 CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="The corpus folder.")]
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object to standard output.")]
 Horizons = Annotated[
     list[int] | None,
