@@ -6,7 +6,8 @@ from pathlib import Path
 import stepsight
 
 LAYERS = [
-    "bundle calibration device errors files limits progress settings training types whitening",
+    "errors types",
+    "bundle calibration device extras files limits progress settings training whitening",
     "media",
     "encoders",
     "formats",

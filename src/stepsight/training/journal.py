@@ -10,7 +10,7 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from stepsight.errors import StepsightError
+from stepsight.extras import needing
 from stepsight.files import replacing
 
 
@@ -54,10 +54,6 @@ class Journal:
         """A TensorBoard writer for this stage, or None if no logs were asked for."""
         if not self.logs:
             return None
-        try:
+        with needing("tensorboard", "writing training logs"):
             from torch.utils.tensorboard import SummaryWriter
-        except ImportError as error:
-            raise StepsightError(
-                "training logs need TensorBoard: pip install tensorboard"
-            ) from error
         return SummaryWriter(str(self.logs / self.name.replace(" ", "-")))
