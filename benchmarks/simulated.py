@@ -1,12 +1,15 @@
-"""Simulated feature files for a benchmark's real labels: for speed, scale and plumbing only."""
+"""Simulated feature files: for speed, scale and plumbing only."""
 
+import csv
 import zlib
 
 import numpy as np
 
 from stepsight.formats.benchmarks import read_benchmark
+from stepsight.types import Labels, Segment
 
 FOLDERS = {"crosstask": "processed_data", "coin": "full_npy", "niv": "processed_data"}
+STEPS = 8
 
 
 def simulated_rows(labels, name, width, noise):
@@ -33,3 +36,27 @@ def write_features(name, root, *, width=512, noise=8.0, keep=lambda video: True)
         rows = simulated_rows(video.labels, video.name, width, noise)
         record = {"frames_features": rows, "num_steps": np.int64(len(video.labels.steps))}
         np.save(folder / f"{video.aliases[0]}.npy", record, allow_pickle=True)
+
+
+def imagined_labels(task, step_seconds=15):
+    """A take of the task of this number, with its steps in order."""
+    steps = tuple(
+        Segment(f"step {at} of {task}", at * step_seconds, (at + 1) * step_seconds)
+        for at in range(STEPS)
+    )
+    return Labels(f"task {task}", steps, {})
+
+
+def write_videos(folder, labelled, *, width, noise=2.0):
+    """A feature file for each name in `labelled`, a mapping to labels."""
+    folder.mkdir()
+    for name, labels in labelled.items():
+        np.save(folder / name, simulated_rows(labels, name, width, noise).astype(np.float16))
+
+
+def write_table(path, labelled):
+    with path.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["video", "task", "step", "start", "end"])
+        for name, labels in labelled.items():
+            table.writerows([name, labels.task, s.step, s.start, s.end] for s in labels.steps)

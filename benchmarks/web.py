@@ -1,53 +1,28 @@
 """The web app's latency with 10,000 simulated videos and a graph of 30,000 nodes."""
 
-import csv
 import json
 import random
 import shutil
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-import httpx
 import numpy as np
 
 import stepsight
-from benchmarks.measuring import report
+from benchmarks.measuring import Served, report
+from benchmarks.simulated import imagined_labels, write_table, write_videos
 from stepsight.graph.building import build_graph
 
-VIDEOS, TASKS, STEPS, STEP_SECONDS, WIDTH = 10_000, 100, 8, 15, 512
+VIDEOS, TASKS, WIDTH = 10_000, 100, 512
 NODES, CLIENTS, REQUESTS = 30_000, 8, 300
 
 
 def add_simulated(scratch, numbers):
-    """Two-minute videos whose rows are their step's look and noise."""
-    looks = np.random.default_rng(0).standard_normal((TASKS, STEPS, WIDTH), np.float32)
-    (folder := scratch / "features").mkdir()
-    table = [["video", "task", "step", "start", "end"]]
-    for number in numbers:
-        task, name = number % TASKS, f"video_{number:05}"
-        noise = np.random.default_rng(number).standard_normal(
-            (STEPS * STEP_SECONDS, WIDTH), np.float32
-        )
-        np.save(
-            folder / name, (np.repeat(looks[task], STEP_SECONDS, 0) + 2 * noise).astype(np.float16)
-        )
-        table += [
-            [
-                name,
-                f"task {task}",
-                f"step {at} of {task}",
-                at * STEP_SECONDS,
-                (at + 1) * STEP_SECONDS,
-            ]
-            for at in range(STEPS)
-        ]
-    with (scratch / "steps.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(table)
-    stepsight.add(scratch / "corpus", [folder], steps=scratch / "steps.csv")
-    shutil.rmtree(folder)
+    labelled = {f"video_{number:05}": imagined_labels(number % TASKS) for number in numbers}
+    write_videos(scratch / "features", labelled, width=WIDTH)
+    write_table(scratch / "steps.csv", labelled)
+    stepsight.add(scratch / "corpus", [scratch / "features"], steps=scratch / "steps.csv")
+    shutil.rmtree(scratch / "features")
 
 
 def prepare(scratch):
@@ -71,20 +46,6 @@ def prepare(scratch):
     add_simulated(scratch, range(VIDEOS // 10, VIDEOS))
 
 
-@contextmanager
-def served(corpus):
-    """A client of the real command, on loopback."""
-    words = [sys.executable, "-m", "stepsight", "serve", corpus, "--port", "0"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[-1]
-            with httpx.Client(base_url=f"{url}/api", timeout=120, trust_env=False) as client:
-                client.get("/corpus")
-                yield client
-        finally:
-            server.terminate()
-
-
 def measure(name, client, paths, clients=1):
     def timed(path):
         began = time.perf_counter()
@@ -104,7 +65,7 @@ def measure_saving(client):
     labels = [{"step": "step 0 of 0", "start": 0, "end": random.uniform(1, 20)}]
     body = {"revision": video["revision"], "task": video["task"], "labels": labels}
     answer = client.put("/videos/video_00000/labels", json=body).raise_for_status()
-    report("saving one video's labels", f"{answer.elapsed.total_seconds():.1f} s")
+    report("saving one video's labels", f"{answer.elapsed.total_seconds():.2f} s")
 
 
 def measure_requests(client):
@@ -141,5 +102,6 @@ def measure_requests(client):
 
 def web(scratch):
     prepare(scratch)
-    with served(scratch / "corpus") as client:
+    with Served(scratch / "corpus") as client:
+        client.get("/corpus")
         measure_requests(client)

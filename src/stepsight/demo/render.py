@@ -39,7 +39,7 @@ def render_videos(folder: Path) -> Path:
             writer.writerow([name, task.name, step.text, start, start + lengths[at], side])
         path = folder / "videos" / f"{name}.mp4"
         if not path.exists():
-            _write_video(path, _frames(steps, lengths, chance))
+            render_take(path, steps, lengths, chance)
     write_text(folder / "steps.csv", table.getvalue())
     return folder / "steps.csv"
 
@@ -49,8 +49,20 @@ def render_flawed(folder: Path) -> Path:
     steps = [step for stage in TASKS[0].stages for step in stage]
     del steps[2]
     path = folder / "flawed.mp4"
-    _write_video(path, _frames(steps, [4] * len(steps), random.Random(path.name)))
+    render_take(path, steps, [4] * len(steps), random.Random(path.name))
     return path
+
+
+def render_take(
+    path: Path, steps: Sequence[Step], lengths: Sequence[int], chance: random.Random
+) -> None:
+    """Write a video of `steps`, each so many seconds long, in a room chosen by `chance`."""
+    with replacing(path) as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", _FRAME_RATE, {"preset": "veryfast"})
+        stream.width, stream.height = _SIZE
+        for picture in _frames(steps, lengths, chance):
+            container.mux(stream.encode(av.VideoFrame.from_image(picture)))  # type: ignore[no-untyped-call]
+        container.mux(stream.encode())
 
 
 def _frames(
@@ -73,12 +85,3 @@ def _frames(
             hand.oval(skin, 20, -20, 62, 20)
             step.held(hand)
             yield picture.reduce(2)
-
-
-def _write_video(path: Path, frames: Iterator[Image.Image]) -> None:
-    with replacing(path) as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", _FRAME_RATE, {"preset": "veryfast"})
-        stream.width, stream.height = _SIZE
-        for picture in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))  # type: ignore[no-untyped-call]
-        container.mux(stream.encode())
