@@ -99,6 +99,7 @@ def pretraining_speed(scratch):
     from stepsight.graph.building import require_graph
     from stepsight.graph.construction import segments_of
     from stepsight.graph.labels import nrl_names
+    from stepsight.pretraining.stream import Pool
     from stepsight.pretraining.training import Pretrainer
     from stepsight.recipes import TrainSettings, with_recipes
     from stepsight.training.loop import Run, Trainer
@@ -108,13 +109,14 @@ def pretraining_speed(scratch):
     corpus = Corpus.open(scratch / "c")
     labels = require_graph(corpus).labels
     segments = np.concatenate(list(segments_of(corpus, list(corpus.videos.values()), 9.6)))
+    pool = Pool(segments, np.arange(len(segments)))
     # The eight heads of the authors' released settings, for both kinds.
     names = ["vnm", "vtm-articles", "vtm-videos", "tcl-articles", *nrl_names(2)]
     targets = {name: partial(labels.targets, name) for name in names}
     rates = {}
     for kind, recipes, repeats in (("light", [], 50), ("paper", ["paprika"], 3)):
         settings = with_recipes(TrainSettings(), recipes).pretraining
-        network = Pretrainer(settings, segments, targets, np.arange(0, len(segments), 10))
+        network = Pretrainer(settings, lambda step: pool, targets)
         trainer = Trainer(network, settings.schedule, Run(1000))
         rates[kind] = settings.schedule.batch / seconds(
             partial(trainer.step, network.loss), repeats

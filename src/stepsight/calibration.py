@@ -16,7 +16,7 @@ def fit_sharpness(logits: Tensor, truth: Tensor) -> float:
     One example in a hundred is taken to be of another class, so that a validation set with no
     mistake in it does not ask for certainty.
     """
-    factors = torch.logspace(-3, 1, 81, device=logits.device)
+    factors = torch.logspace(-3, 1, 81)
     losses = [functional.cross_entropy(f * logits, truth, label_smoothing=0.01) for f in factors]
     return float(factors[torch.stack(losses).argmin()])
 

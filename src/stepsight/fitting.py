@@ -19,6 +19,7 @@ from stepsight.planning.training import train_diffusion
 from stepsight.pretraining.adapter import StoredAdapter, stored_adapter
 from stepsight.protocols.folds import hold_out
 from stepsight.protocols.windows import PROTOCOLS, Protocol
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 from stepsight.training.loop import seeded
 from stepsight.types import Procedure
@@ -203,6 +204,7 @@ class Fitting:
         return self._decide(part, *scores)
 
     def _decide(self, part: Part, plain: float, refined: float) -> bool:
+        plain, refined = processes.agreed([plain, refined])
         self.manifest.validation.setdefault("adapter", {})[part] = {
             "without": plain,
             "with": refined,

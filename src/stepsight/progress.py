@@ -6,6 +6,8 @@ from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
 
+from stepsight.training.processes import is_main
+
 T = TypeVar("T")
 
 
@@ -13,7 +15,13 @@ def bar(description: str, total: int | None, unit: str = "it") -> "tqdm[NoReturn
     """A bar to `update`. In a log file it writes a line every ten seconds at most."""
     interval = 0.2 if sys.stderr.isatty() else 10.0
     return tqdm(
-        desc=description, total=total, unit=unit, leave=False, delay=1, mininterval=interval
+        desc=description,
+        total=total,
+        unit=unit,
+        leave=False,
+        delay=1,
+        mininterval=interval,
+        disable=not is_main(),
     )
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from stepsight.planning.settings import PlanningSettings
 from stepsight.protocols.vocabulary import Vocabulary
 from stepsight.protocols.windows import DEFAULT_HORIZONS, PROTOCOLS
 from stepsight.recipes import TrainSettings, with_recipes
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 from stepsight.types import Procedure
 from stepsight.understanding.guessing import guess_labels
@@ -49,6 +49,7 @@ def train(
     {"mask": "soft"}; a setting of diffusion chooses that planner. A killed run with an `output`
     resumes when repeated. `logs` is a folder for TensorBoard.
     """
+    processes.join()
     planning = {name: value for name, value in (planning or {}).items() if value is not None}
     of_diffusion = sorted(planning.keys() - _FOR_ANY_PLANNER)
     if of_diffusion and planning.setdefault("planner", "diffusion") != "diffusion":
@@ -64,9 +65,10 @@ def train(
         bundle.require_writable(folder)
     journal = Journal(folder / ".resume" if folder else None, Path(logs) if logs else None)
     model = train_model(Corpus.open(corpus), settings, journal, procedures)
-    if folder:
-        model.save(folder)
-    journal.clear()
+    with processes.main_first():
+        if folder and processes.is_main():
+            model.save(folder)
+        journal.clear()
     return model
 
 
@@ -103,11 +105,8 @@ def train_model(
     captions = (
         _captions(corpus, manifest) if settings.diffuses and settings.planning.uses_text else None
     )
-    if journal.checkpoints:
-        # A checkpoint of other data or settings must never be resumed.
-        work = short_hash((manifest, videos, captions and sorted(captions.phrases.items())))
-        journal = replace(journal, checkpoints=journal.checkpoints / work)
-    return Fitting(corpus, videos, procedures, captions, manifest, journal).model()
+    work = short_hash((manifest, videos, captions and sorted(captions.phrases.items())))
+    return Fitting(corpus, videos, procedures, captions, manifest, journal.of_work(work)).model()
 
 
 def _without_a_side(corpus: Corpus) -> list[Video]:

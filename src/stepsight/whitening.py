@@ -10,12 +10,12 @@ def whitening_matrix(covariance: Tensor, shrinkage: float) -> Tensor:
     The multiple is `shrinkage` times the mean variance. It keeps directions that few videos
     have shown from being blown up.
     """
-    shrunk = covariance.double().clone()
+    shrunk = covariance.cpu().double().clone()  # Apple's GPUs have no float64
     shrunk.diagonal().add_(shrinkage * shrunk.diagonal().mean() + 1e-9)
-    identity = torch.eye(len(shrunk), dtype=shrunk.dtype, device=shrunk.device)
+    identity = torch.eye(len(shrunk), dtype=shrunk.dtype)
     root = torch.linalg.cholesky(shrunk)
     matrix: Tensor = torch.linalg.solve_triangular(root, identity, upper=False).T
-    return matrix.float()
+    return matrix.float().to(covariance.device)
 
 
 class Whitener(nn.Module):

@@ -1,4 +1,7 @@
-"""Printing. Users' text is shown as it is, never read as markup or terminal codes."""
+"""Printing. Users' text is shown as it is, never read as markup or terminal codes.
+
+Of several processes only the main one writes to standard output; each reports its own errors.
+"""
 
 import json
 import re
@@ -11,6 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stepsight.training.processes import is_main
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -21,7 +26,7 @@ def plain(value: object, style: str = "") -> Text:
 def say(*parts: object, style: str = "") -> None:
     """One line on standard output."""
     texts = (part if isinstance(part, Text) else plain(part, style) for part in parts)
-    Console(highlight=False).print(*texts, soft_wrap=True)
+    _standard_output().print(*texts, soft_wrap=True)
 
 
 def complain(kind: str, message: object) -> None:
@@ -31,7 +36,8 @@ def complain(kind: str, message: object) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    if is_main():
+        print(json.dumps(value, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -46,7 +52,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(name, overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    Console(highlight=False).print(table)
+    _standard_output().print(table)
 
 
 def counted(count: int, noun: str) -> str:
@@ -68,3 +74,7 @@ def exit_if_skipped(messages: Sequence[str]) -> None:
         complain("skipped", message)
     if messages:
         raise typer.Exit(1)
+
+
+def _standard_output() -> Console:
+    return Console(highlight=False, quiet=not is_main())

@@ -20,6 +20,7 @@ from stepsight.planning.settings import PlanningSettings
 from stepsight.planning.unet import UNet
 from stepsight.progress import bar
 from stepsight.protocols.vocabulary import Vocabulary
+from stepsight.training import processes
 from stepsight.types import Array
 
 # Samples denoised together on a processor: enough to fill its products, few enough for its cache.
@@ -34,6 +35,9 @@ class Batch(NamedTuple):
     goal: Tensor
     task: Tensor
     steps: Tensor
+
+    def take(self, chosen: slice) -> "Batch":
+        return Batch(*(part[chosen] for part in self))
 
 
 class DiffusionPlanner(nn.Module):
@@ -94,8 +98,10 @@ class DiffusionPlanner(nn.Module):
         return Conditions(start, goal, task, mask, steps, horizon)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Algorithm 1: the error of the estimated clean plan, weighted by position."""
-        count, horizon = batch.steps.shape
+        """Algorithm 1 on this process's share: the estimate's error, weighted by position."""
+        size, horizon = batch.steps.shape
+        share = processes.share(size)
+        batch = batch.take(share)
         given = self.conditions(batch.start, batch.goal, batch.task, horizon)
         clean = (
             functional.one_hot(batch.steps, self.membership.shape[1]).float()
@@ -103,9 +109,9 @@ class DiffusionPlanner(nn.Module):
             else (batch.steps[..., None] == given.steps[:, None]) * given.mask[:, None]
         )
         clean, mask = clean[:, None], given.mask[:, None, None]
-        noisy, level = torch.randn_like(clean), None
+        noisy, level = torch.randn(size, *clean.shape[1:], device=clean.device)[share], None
         if self.settings.process == "diffusion":
-            level = torch.randint(self.settings.levels, (count,), device=clean.device)
+            level = torch.randint(self.settings.levels, (size,), device=clean.device)[share]
             noisy = add_noise(clean, noisy, self.signal[level, None, None, None])
         elif self.settings.process == "deterministic":
             noisy.zero_()
@@ -113,7 +119,7 @@ class DiffusionPlanner(nn.Module):
         errors = self.denoiser.error(estimate, clean).sum((0, 1))
         weights = torch.ones_like(errors)
         weights[[0, -1]] = self.settings.end_weight
-        return (errors * weights).sum() / (count * weights.sum())
+        return (errors * weights).sum() / (len(clean) * weights.sum())
 
     def samples(
         self,

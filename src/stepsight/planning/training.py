@@ -14,6 +14,7 @@ from stepsight.device import device
 from stepsight.planning.classifiers import Discriminant
 from stepsight.planning.diffusion import Batch, DiffusionPlanner
 from stepsight.planning.examples import Examples, Queries, TrainingSet
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 from stepsight.training.loop import Run, Validate, fit, seeded
 from stepsight.training.schedule import Schedule
@@ -105,7 +106,8 @@ def train_diffusion(
         )
 
     def task_loss(step: int) -> Tensor:
-        batch = data.batch(step, settings.classifier_schedule.batch)
+        size = settings.classifier_schedule.batch
+        batch = data.batch(step, size).take(processes.share(size))
         return functional.cross_entropy(planner.classifier(batch.start, batch.goal), batch.task)
 
     def plan_loss(step: int) -> Tensor:
@@ -124,7 +126,8 @@ def train_diffusion(
             validation.classifier_figures if validation else None,
         )
     if validation and settings.calibrate:
-        choices.sharpness = fit_sharpness(validation.task_logits(), validation.task)
+        sharpness = fit_sharpness(validation.task_logits().cpu(), validation.task.cpu())
+        choices.sharpness = processes.agreed(sharpness)
     planner.sharpness.fill_(choices.sharpness)
     stage(
         "denoiser",

@@ -33,6 +33,9 @@ class PretrainSettings(Settings):
     negatives: NonNegativeInt = Field(
         default=512, description="classes that a light head draws for each batch; 0 for all"
     )
+    pool_megabytes: PositiveInt = Field(
+        default=2048, description="the most segments held in memory; the rest are streamed"
+    )
     schedule: Schedule = Schedule(
         steps=300, epochs=5, rate=3e-3, warmup=20, weight_decay=0.05, clip=0
     )

@@ -1,10 +1,7 @@
 """Training an adapter on pseudo labels."""
 
 import logging
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +15,7 @@ from stepsight.corpus.subtitles import subtitles_identity
 from stepsight.device import device
 from stepsight.errors import StepsightError
 from stepsight.files import short_hash
-from stepsight.graph.construction import graph_videos, segments_of
+from stepsight.graph.construction import graph_videos
 from stepsight.graph.labels import nrl_names
 from stepsight.graph.ranking import incidence
 from stepsight.graph.store import BuiltGraph
@@ -26,7 +23,8 @@ from stepsight.pretraining.adapter import Adapter, StoredAdapter
 from stepsight.pretraining.distant import subtitle_steps
 from stepsight.pretraining.objectives import LIGHT_WIDTH, LightHead, PaperHead
 from stepsight.pretraining.settings import PretrainSettings
-from stepsight.progress import track
+from stepsight.pretraining.stream import Pool, SegmentStream
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 from stepsight.training.loop import fit, seeded
 from stepsight.types import Array
@@ -42,26 +40,27 @@ _LOOKS, _LOOK_SEGMENTS = 256, 40
 
 
 class Pretrainer(nn.Module):
-    """An adapter with a head for each label. `sample` are segment numbers to size the heads by."""
+    """An adapter with a head for each label. The first pool fits the whitening and the heads."""
 
     def __init__(
         self,
         settings: PretrainSettings,
-        segments: Array,
+        pool_at: Callable[[int], Pool],
         targets: Mapping[str, Targets],
-        sample: Array,
     ) -> None:
         super().__init__()
-        self.settings, self.segments, self.targets = settings, segments, targets
+        self.settings, self.pool_at, self.targets = settings, pool_at, targets
+        segments, numbers = pool_at(1)
+        sample = np.arange(0, len(segments), 1 + len(segments) // _SAMPLE)
         dimension, light = segments.shape[1], settings.heads == "light"
         self.adapter = Adapter(settings.shape(dimension))
         if isinstance(self.adapter.whitener, Whitener):
             self.adapter.whitener.fit(torch.from_numpy(segments[sample]))
-        self.looks = self._looks() if settings.whiten else None
+        self.looks = self._looks(segments) if settings.whiten else None
         self.shared = nn.Linear(dimension, LIGHT_WIDTH) if light else nn.Identity()
         self.heads = nn.ModuleDict()
         for name, positives_of in targets.items():
-            positives = positives_of(sample)
+            positives = positives_of(numbers[sample])
             classes, usual = positives.shape[1], positives.nnz / len(sample)
             self.heads[name] = (
                 LightHead(classes, usual, settings.negatives)
@@ -71,23 +70,25 @@ class Pretrainer(nn.Module):
         self.to(device())
 
     def loss(self, step: int) -> Tensor:
-        """The sum of the heads' losses on a random batch."""
-        chosen = torch.randint(len(self.segments), (self.settings.schedule.batch,)).numpy()
-        rows = torch.from_numpy(self.segments[chosen]).to(device())
-        rows = self.adapter.whitener(rows).float()
+        """The sum of the heads' losses on this process's share of a random batch."""
+        settings, pool = self.settings, self.pool_at(step)
+        size = settings.schedule.batch
+        share = processes.share(size)
+        chosen = torch.randint(len(pool.rows), (size,))[share].numpy()
+        rows = self.adapter.whitener(torch.from_numpy(pool.rows[chosen]).to(device())).float()
         if self.looks is not None:
-            blend = torch.randn(len(rows), len(self.looks), device=device())
-            rows = rows + self.settings.scene_noise * (blend @ self.looks)
-            rows = rows + self.settings.noise * torch.randn_like(rows)
-        features = self.shared(self.adapter.refine(rows))
-        losses = [head(features, self.targets[name](chosen)) for name, head in self.heads.items()]
+            blend = torch.randn(size, len(self.looks), device=device())[share]
+            noise = torch.randn(size, rows.shape[1], device=device())[share]
+            rows = rows + settings.scene_noise * (blend @ self.looks) + settings.noise * noise
+        features, numbers = self.shared(self.adapter.refine(rows)), pool.numbers[chosen]
+        losses = [head(features, self.targets[name](numbers)) for name, head in self.heads.items()]
         return torch.stack(losses).sum()
 
-    def _looks(self) -> Tensor:
+    def _looks(self, segments: Array) -> Tensor:
         """Whitened means of long stretches, scaled so that a normal blend varies as they do."""
-        stride = _LOOK_SEGMENTS * (1 + len(self.segments) // (_LOOK_SEGMENTS * _LOOKS))
-        starts = range(0, len(self.segments), stride)
-        means = np.stack([self.segments[at : at + _LOOK_SEGMENTS].mean(0) for at in starts])
+        stride = _LOOK_SEGMENTS * (1 + len(segments) // (_LOOK_SEGMENTS * _LOOKS))
+        starts = range(0, len(segments), stride)
+        means = np.stack([segments[at : at + _LOOK_SEGMENTS].mean(0) for at in starts])
         looks: Tensor = self.adapter.whitener(torch.from_numpy(means)) / len(means) ** 0.5
         return looks.to(device())
 
@@ -112,20 +113,18 @@ def train_adapter(
     """Train on the segments of the graph's videos. `cache` is a folder for text embeddings."""
     videos = graph_videos(corpus, built.inputs.settings)
     identity = adapter_identity(corpus, built, settings, seed)
-    if journal.checkpoints:
-        journal = replace(journal, checkpoints=journal.checkpoints / identity)
+    stage = journal.of_work(identity).stage("adapter")
     targets, usable = _targets(corpus, videos, built, settings, cache)
-    with _segment_table(corpus, videos, built, usable, cache) as segments:
-        sample = np.arange(0, len(segments), 1 + len(segments) // _SAMPLE)
-        with seeded(seed, "pretrainer"):
-            trainer = Pretrainer(settings, segments, targets, sample)
-        length = settings.schedule.length(len(segments))
-        stage = journal.stage("adapter")
-        run = fit(trainer, trainer.loss, settings.schedule, length=length, seed=seed, journal=stage)
+    stream = SegmentStream(corpus, videos, built, usable, settings, seed)
+    with seeded(seed, "pretrainer"):
+        trainer = Pretrainer(settings, stream.pool_at, targets)
+    run = fit(
+        trainer, trainer.loss, settings.schedule, length=stream.steps, seed=seed, journal=stage
+    )
     learnt = sum(parameter.numel() for parameter in trainer.adapter.parameters())
     summary = {
         "labels": list(targets),
-        "segments": len(usable),
+        "segments": stream.segments,
         "steps": run.step,
         "adapter_parameters": learnt,
         "head_parameters": sum(parameter.numel() for parameter in trainer.parameters()) - learnt,
@@ -143,7 +142,7 @@ def _targets(
     settings: PretrainSettings,
     cache: Path,
 ) -> tuple[dict[str, Targets], Array]:
-    """Each label's targets, and the segments to train on."""
+    """Each label's targets, and a mark on each segment to train on."""
     labels, names = built.labels, []
     for objective in settings.objectives:
         names += nrl_names(settings.hops) if objective == "nrl" else [objective]
@@ -153,32 +152,15 @@ def _targets(
             raise StepsightError(problem)
         log.warning("%s; going on without", problem)
         names = [name for name in names if name not in lacking]
-    usable = np.arange(len(labels.triple_of))
+    usable = np.ones(len(labels.triple_of), bool)
     if "ds" in names:
         steps = subtitle_steps(corpus, videos, built, cache)
         if names == ["ds"]:  # a silent segment would teach only that no step is ever shown
-            usable = np.flatnonzero(steps[:, 0] >= 0)
+            usable = steps[:, 0] >= 0
 
     def positives(name: str, chosen: Array) -> sparse.csr_array:
         if name == "ds":
-            return incidence(steps[usable[chosen]], len(built.graph.node_of))
-        return labels.targets(name, usable[chosen])
+            return incidence(steps[chosen], len(built.graph.node_of))
+        return labels.targets(name, chosen)
 
     return {name: partial(positives, name) for name in names}, usable
-
-
-@contextmanager
-def _segment_table(
-    corpus: Corpus, videos: Sequence[Video], built: BuiltGraph, usable: Array, folder: Path
-) -> Iterator[Array]:
-    """The usable segments in a nameless file, since HowTo100M's do not fit in memory."""
-    starts = built.graph.segments.starts
-    wanted = np.zeros(starts[-1], bool)
-    wanted[usable] = True
-    parts = segments_of(corpus, videos, built.inputs.settings.segment_seconds)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
-        for start, part in track(zip(starts, parts), "reading segments", len(videos), "video"):
-            file.write(part[wanted[start : start + len(part)]].tobytes())
-        file.flush()
-        yield np.memmap(file, np.float32, "r", shape=(len(usable), corpus.space.dimension))

@@ -1,1 +1,1 @@
-"""The one training loop, with its schedule and its checkpoints."""
+"""The one training loop, with its schedule, its checkpoints and its processes."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,15 @@ from torch import Tensor
 
 from stepsight.extras import needing
 from stepsight.files import replacing
+from stepsight.training import processes
 
 
 @dataclass(frozen=True)
 class Journal:
     """Where the stages of one run keep their state. With no folders it keeps nothing.
 
-    `checkpoints` must be particular to the run's data and settings: what is there is resumed.
+    What is in `checkpoints` is resumed, so `of_work` makes it particular to data and settings.
+    Of several processes, only the main one needs to see the folders.
     """
 
     checkpoints: Path | None = None
@@ -28,6 +31,11 @@ class Journal:
 
     def stage(self, name: str) -> "Journal":
         return replace(self, name=f"{self.name} {name}".strip())
+
+    def of_work(self, identity: str) -> "Journal":
+        """For the data and settings with this hash, which every process must have."""
+        processes.require_same(identity)
+        return replace(self, checkpoints=self.checkpoints and self.checkpoints / identity)
 
     def save(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
         if self.checkpoints:
@@ -39,20 +47,21 @@ class Journal:
         if not self.checkpoints:
             return None
         path = self.checkpoints / f"{self.name}.safetensors"
-        try:
-            with safe_open(path, "pt") as file:
-                state = json.loads(file.metadata()["state"])
-            return safetensors.torch.load(path.read_bytes()), state
-        except (OSError, SafetensorError):
+        data, state = b"", None
+        if processes.is_main():
+            with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
+                data, state = path.read_bytes(), json.loads(file.metadata()["state"])
+        if (state := processes.agreed(state)) is None:
             return None
+        return safetensors.torch.load(processes.main_bytes(data)), state
 
     def clear(self) -> None:
-        if self.checkpoints:
+        if self.checkpoints and processes.is_main():
             shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def writer(self) -> Any:
         """A TensorBoard writer for this stage, or None if no logs were asked for."""
-        if not self.logs:
+        if not (self.logs and processes.is_main()):
             return None
         with needing("tensorboard", "writing training logs"):
             from torch.utils.tensorboard import SummaryWriter

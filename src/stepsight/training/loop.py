@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from stepsight.device import autocast, device
 from stepsight.errors import StepsightError
 from stepsight.progress import bar
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 from stepsight.training.schedule import Schedule
 
@@ -45,14 +46,16 @@ def reseed(*parts: object) -> None:
     """Make torch's random numbers a function of `parts`."""
     seed = zlib.crc32(repr(parts).encode())
     torch.default_generator.manual_seed(seed)
-    if device().type == "cuda":
-        torch.cuda.manual_seed(seed)
+    if device().type != "cpu":
+        with torch.accelerator.device_index(device().index):
+            torch.get_device_module(device()).manual_seed(seed)
 
 
 @contextmanager
 def seeded(*parts: object) -> Iterator[None]:
     """`reseed` for a while; the caller's random state is put back afterwards."""
-    with torch.random.fork_rng(devices=[device()] if device().type == "cuda" else []):
+    accelerators = [] if device().type == "cpu" else [device()]
+    with torch.random.fork_rng(accelerators, device_type=device().type):
         reseed(*parts)
         yield
 
@@ -72,8 +75,11 @@ def fit(
     """Train `module` on `loss(step)`, and leave it with the weights that validated best, or last.
 
     `loss` draws its batch from torch's generator, which is seeded afresh at each step, so a
-    resumed run ends exactly as an undisturbed one. `stop_at` cuts
-    the schedule of `length` steps short, to repeat the best step of an earlier run.
+    resumed run ends exactly as an undisturbed one. `stop_at` cuts the schedule of `length` steps
+    short, to repeat the best step of an earlier run.
+
+    Under a launcher, `loss` draws the whole batch in every process and returns its mean over
+    `processes.share`. One that returns the mean over the whole batch is right too, but no faster.
     """
     trainer = Trainer(module, schedule, Run(length))
     if saved := journal.load():
@@ -97,10 +103,8 @@ def fit(
                     for name in run.curve[-1].keys() - {"step"}:
                         writer.add_scalar(name, run.curve[-1][name], run.curve[-1]["step"])
             # The end of a long stage is worth keeping too, while the next one runs.
-            if (
-                time.monotonic() - (began if run.finished else saved_at)
-                > journal.checkpoint_seconds
-            ):
+            unsaved_seconds = time.monotonic() - (began if run.finished else saved_at)
+            if unsaved_seconds > journal.checkpoint_seconds and processes.is_main():
                 journal.save(trainer.tensors(), asdict(run))
                 saved_at = time.monotonic()
     if writer:
@@ -126,17 +130,18 @@ class Trainer:
         """One update."""
         run, schedule = self.run, self.schedule
         run.step += 1
-        self.optimiser.param_groups[0]["lr"] = (
-            schedule.rate_at(run.step, run.length) / 2**run.rollbacks
-        )
+        rate = schedule.rate_at(run.step, run.length)
+        self.optimiser.param_groups[0]["lr"] = rate / 2**run.rollbacks
         self.optimiser.zero_grad()
+        share = processes.share(schedule.batch)
         with autocast():
-            value = loss(run.step)
+            value = loss(run.step) * ((share.stop - share.start) / schedule.batch)
         value.backward()
+        gradients = [one.grad for one in self.parameters if one.grad is not None]
+        run.stretch.append(processes.add_up(value.item(), gradients))
         if schedule.clip:
-            nn.utils.clip_grad_norm_(self.parameters, schedule.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, schedule.clip)
         self.optimiser.step()
-        run.stretch.append(value.item())
         due = run.step >= schedule.average_from and run.step % schedule.average_every == 0
         if schedule.average and due:
             if "average" not in self.copies:
@@ -153,22 +158,20 @@ class Trainer:
             return
         self.copies["sound"] = self._weights()
         run.curve.append({"step": run.step, "loss": mean_loss})
-        if "average" in self.copies:
+        if averaged := "average" in self.copies:
             self.module.load_state_dict(self.copies["average"])
         score = None
         if validate:
             self.module.eval()
             with torch.no_grad():
-                figures = validate()
+                figures = processes.agreed(validate() if processes.is_main() else {})
             run.curve[-1] |= figures
             score = next(iter(figures.values())) if keep_best else None
             self.module.train()
         if score is None or run.best_score is None or score >= run.best_score:
             run.best_step, run.best_score = run.step, score
-            self.copies["best"] = (
-                self._weights() if "average" in self.copies else self.copies["sound"]
-            )
-        if "average" in self.copies:
+            self.copies["best"] = self._weights() if averaged else self.copies["sound"]
+        if averaged:
             self.module.load_state_dict(self.copies["sound"])
 
     def tensors(self) -> dict[str, Tensor]:
