@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from stepsight.types import Array
 
@@ -48,9 +49,7 @@ def fit_choice(cases: Sequence[tuple[Array, int]], usual: Sequence[float]) -> tu
     """Weights for a softmax over candidates. A case is (candidates, features) and the right one."""
     if not cases:
         return tuple(usual)
-    features = torch.nn.utils.rnn.pad_sequence(
-        [torch.tensor(found).float() for found, _ in cases], True
-    )
+    features = pad_sequence([torch.tensor(found).float() for found, _ in cases], batch_first=True)
     counts = torch.tensor([len(found) for found, _ in cases])
     absent = torch.arange(features.shape[1]) >= counts[:, None]
     truth = torch.tensor([right for _, right in cases])

@@ -15,7 +15,7 @@ from stepsight.model import Model
 from stepsight.planning.diffusion import DiffusionPlanner
 from stepsight.planning.examples import Examples
 from stepsight.planning.graph_training import GraphValidation
-from stepsight.planning.training import train_diffusion
+from stepsight.planning.training import Choices, train_diffusion
 from stepsight.pretraining.adapter import StoredAdapter, stored_adapter
 from stepsight.protocols.folds import hold_out
 from stepsight.protocols.windows import PROTOCOLS, Protocol
@@ -57,12 +57,8 @@ class Fitting:
         diffusion = self._diffusion() if settings.diffuses else None
         heads = self._heads() if settings.has_heads else None
         model = Model(manifest)
-        model.graph_looks, model.reader_looks, model.diffusion, model.heads = (
-            graph,
-            reader,
-            diffusion,
-            heads,
-        )
+        model.graph_looks, model.reader_looks = graph, reader
+        model.diffusion, model.heads = diffusion, heads
         if self._adapter and manifest.adapted:
             manifest.adapter, model.adapter = self._adapter.shape, self._adapter.module
             manifest.trained_on = sorted(self._adapter.trained_on.union(manifest.trained_on))
@@ -86,9 +82,8 @@ class Fitting:
         if not held_out.windows:
             manifest.graph = manifest.graph.changed({"most_novelty": sums.likely_novelty()})
         videos = sum(len(fold.held) for fold in folds)
-        manifest.validation["planning"] = {"videos": videos} | held_out.figures(
-            manifest.graph, planning.horizons
-        )
+        figures = held_out.figures(manifest.graph, planning.horizons)
+        manifest.validation["planning"] = {"videos": videos} | figures
         return Appearance.fitted(manifest.vocabulary, sums, manifest.graph.shrinkage)
 
     def _reader(self) -> Appearance:
@@ -116,65 +111,42 @@ class Fitting:
                 self.corpus, videos, manifest.vocabulary, self._protocol, self.captions
             )
 
-        def untrained() -> DiffusionPlanner:
+        def trained(
+            taught: Examples, held: Examples | None, journal: Journal, repeat: Choices | None = None
+        ) -> tuple[DiffusionPlanner, Choices]:
+            widths = self.corpus.space.dimension, manifest.text_dimension
             with seeded(seed):
-                return DiffusionPlanner(
-                    planning,
-                    manifest.vocabulary,
-                    self.corpus.space.dimension,
-                    manifest.text_dimension,
-                ).to(device())
+                planner = DiffusionPlanner(planning, manifest.vocabulary, *widths).to(device())
+            return planner, train_diffusion(
+                planner, taught, held, seed=seed, journal=journal, repeat=repeat
+            )
 
         learnt, held = self._held_out
-        if not all(
-            len(examples(learnt).labelled.windows(horizon)) for horizon in planning.horizons
-        ):
-            learnt, held = list(self.videos), []
-        planner = untrained()
-        choices = train_diffusion(
-            planner,
-            examples(learnt),
-            examples(held) if held else None,
-            seed=seed,
-            journal=self.journal,
-        )
+        taught = examples(learnt)
+        if not all(len(taught.labelled.windows(horizon)) for horizon in planning.horizons):
+            taught, held = examples(self.videos), []
+        planner, choices = trained(taught, examples(held) if held else None, self.journal)
         manifest.validation["diffusion"] = {"videos": len(held)} | choices.figures
         manifest.curves = {name: run.curve for name, run in choices.runs.items()}
         if held and planning.refit:
-            planner = untrained()
-            train_diffusion(
-                planner,
-                examples(self.videos),
-                None,
-                seed=seed,
-                journal=self.journal.stage("final"),
-                repeat=choices,
-            )
+            return trained(examples(self.videos), None, self.journal.stage("final"), choices)[0]
         return planner
 
     def _heads(self) -> Recognisers:
         manifest, settings = self.manifest, self.manifest.settings
+        corpus, seed = self.corpus, settings.seed
         learnt, held = self._held_out
 
         def trained(
             adapted: bool, videos: Sequence[Video], judges: Sequence[Video], name: str
         ) -> tuple[Recognisers, dict[str, Any]]:
-            with seeded(settings.seed):
-                heads = Recognisers(
-                    settings.heads, manifest.vocabulary, self.corpus.space.dimension
-                )
-            adapter = self._adapter.module if self._adapter and adapted else None
-            journal = self.journal.stage(
-                f"{name} {self._adapter.identity}" if self._adapter and adapted else name
-            )
+            with seeded(seed):
+                heads = Recognisers(settings.heads, manifest.vocabulary, corpus.space.dimension)
+            adapter, journal = None, self.journal.stage(name)
+            if self._adapter and adapted:
+                adapter, journal = self._adapter.module, journal.stage(self._adapter.identity)
             return heads, train_recognisers(
-                heads,
-                self.corpus,
-                videos,
-                judges,
-                seed=settings.seed,
-                journal=journal,
-                adapter=adapter,
+                heads, corpus, videos, judges, seed=seed, journal=journal, adapter=adapter
             )
 
         adapted = False
@@ -190,10 +162,8 @@ class Fitting:
         return trained(adapted, self.videos, [], "final heads")[0] if refit else heads
 
     def _adapter_helps(self, part: Part, score: Callable[[Sequence[Fold], View], float]) -> bool:
-        if (
-            len(self._judges([video for fold in self._folds(False)[1] for video in fold.held]))
-            < _FEWEST_JUDGES
-        ):
+        held = [video for fold in self._folds(False)[1] for video in fold.held]
+        if len(self._judges(held)) < _FEWEST_JUDGES:
             return False
         scores = []
         for adapted in (False, True):
@@ -205,10 +175,8 @@ class Fitting:
 
     def _decide(self, part: Part, plain: float, refined: float) -> bool:
         plain, refined = processes.agreed([plain, refined])
-        self.manifest.validation.setdefault("adapter", {})[part] = {
-            "without": plain,
-            "with": refined,
-        }
+        figures = self.manifest.validation.setdefault("adapter", {})
+        figures[part] = {"without": plain, "with": refined}
         if refined > plain:
             self.manifest.adapted.append(part)
         return refined > plain

@@ -107,27 +107,15 @@ class Model:
             raise StepsightError(
                 f"there are {len(starts)} starts, so give as many goals and captions"
             )
-        if (
-            isinstance(starts, np.ndarray)
-            and isinstance(goals, np.ndarray)
-            and horizon
-            and len(starts)
-        ):
-            first = observation_rows(starts, "start", self.manifest.features)
-            last = observation_rows(goals, "goal", self.manifest.features)
-            return [
-                plans[0] for plans in self.planner.plans(first, last, horizon, 1, samples, captions)
-            ]
+        as_arrays = isinstance(starts, np.ndarray) and isinstance(goals, np.ndarray)
+        if as_arrays and horizon and len(starts):
+            first = observation_rows(np.asarray(starts), "start", self.manifest.features)
+            last = observation_rows(np.asarray(goals), "goal", self.manifest.features)
+            found = self.planner.plans(first, last, horizon, 1, samples, captions)
+            return [plans[0] for plans in found]
         return [
-            self.plan(
-                start,
-                goal,
-                horizon,
-                1,
-                samples=samples,
-                captions=captions[at] if captions else None,
-            )[0]
-            for at, (start, goal) in enumerate(zip(starts, goals))
+            self.plan(start, goal, horizon, 1, samples=samples, captions=pair)[0]
+            for start, goal, pair in zip(starts, goals, captions or [None] * len(goals))
         ]
 
     def steps(self, video: Given, *, procedure: ProcedurePath = None) -> Timeline:
@@ -147,19 +135,15 @@ class Model:
             return reading.timeline(), findings_in(reading)
         reader, names = self._reader_under(procedure), self.manifest.vocabulary
         task = task_of(video, names, reader.allowed)
-        return replace(video, task=names.tasks[task]), findings_of(
-            video, names.texts(task), reader.orders[task]
-        )
+        findings = findings_of(video, names.texts(task), reader.orders[task])
+        return replace(video, task=names.tasks[task]), findings
 
     def recognize(self, clip: Given) -> list[Guess]:
         """Every step with its probability of being what a clip of one step shows, best first."""
-        rows = self._rows(clip)
+        rows, rate = self._rows(clip), self.manifest.features.rate
         if self.heads:
-            return self._guesses(
-                self.heads.step_probabilities(
-                    rows, self.manifest.features.rate, self.adapter_for("heads")
-                )
-            )
+            shares = self.heads.step_probabilities(rows, rate, self.adapter_for("heads"))
+            return self._guesses(shares)
         return self.reader.recognize(self.see(rows))
 
     def next(
@@ -168,20 +152,18 @@ class Model:
         """The steps that may follow the video's end, or the second `at`, best first."""
         reader, rows = self._reader_under(procedure), self._rows(video, at)
         if self.heads and not procedure:
-            return self._guesses(
-                self.heads.next_probabilities(rows, reader.rate, self.adapter_for("heads"))
-            )
+            shares = self.heads.next_probabilities(rows, reader.rate, self.adapter_for("heads"))
+            return self._guesses(shares)
         return forecast(reader.read(self.see(rows), whole=False))
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write the model. One that is already there stays whole until this one is complete."""
+        """Write the model and its card. One that is there stays whole until this is complete."""
         weights = {
             name: one.cpu().contiguous().clone()
             for name, one in self._networks().state_dict().items()
         }
-        bundle.write_bundle(
-            Path(folder), self.manifest.model_dump(mode="json"), safetensors.torch.save(weights)
-        )
+        manifest = self.manifest.model_dump(mode="json")
+        bundle.write_bundle(Path(folder), manifest, safetensors.torch.save(weights))
 
     @cached_property
     def planner(self) -> Planner:
@@ -192,15 +174,11 @@ class Model:
                 "the model was trained with --only understanding, so it cannot plan"
             )
         if manifest.graph and self.graph_looks:
+            padded, view = settings.protocol != "centred", view_through(self.adapter_for("graph"))
             prior = PlanPrior(
-                manifest.vocabulary,
-                manifest.orders,
-                manifest.graph.mix,
-                padded=settings.protocol != "centred",
+                manifest.vocabulary, manifest.orders, manifest.graph.mix, padded=padded
             )
-            graph = GraphPlanner(
-                self.graph_looks, prior, manifest.graph, view_through(self.adapter_for("graph"))
-            )
+            graph = GraphPlanner(self.graph_looks, prior, manifest.graph, view)
         return Planner(
             settings,
             manifest.vocabulary,
@@ -237,11 +215,8 @@ class Model:
     def _rows(self, video: Given, until: float | None = None) -> Array:
         space, usual = self.manifest.features, self.reader.appearance.task_means.mean(0).numpy()
         rows = read_recording(video, space, until)
-        if (
-            space.encoder != EXTERNAL
-            and not self.adapter_for("reader")
-            and np.linalg.norm(usual) > 0.5
-        ):
+        comparable = space.encoder != EXTERNAL and not self.adapter_for("reader")
+        if comparable and np.linalg.norm(usual) > 0.5:
             mean = rows.mean(0, dtype=np.float32)
             if mean @ usual <= _LEAST_KINSHIP * np.linalg.norm(mean) * np.linalg.norm(usual):
                 raise FeatureMismatchError(
@@ -274,7 +249,10 @@ class Model:
 
 
 def load(folder: str | PathLike[str]) -> Model:
-    """The model in a folder. No code in it is run, and every weight must fit."""
+    """The model in a folder, or in the repository `hf://OWNER/NAME`, optionally `@REVISION`.
+
+    A repository is downloaded once. No code in a model is run, and every weight must fit.
+    """
     path = Path(folder)
     stored = bundle.read_manifest(path)
     try:

@@ -56,14 +56,13 @@ def train(
         raise StepsightError(f"{of_diffusion[0]} is a setting of --planner diffusion only")
     first = ["unet"] if planning.get("denoiser") == "unet" else []
     changes = {"seed": seed, "only": only, "planning": planning, "heads": {"head": head}}
-    settings = with_recipes(TrainSettings(), [*first, *recipes]).changed(
-        changes | {"recogniser": head and "heads"}
-    )
+    changes["recogniser"] = head and "heads"
+    settings = with_recipes(TrainSettings(), [*first, *recipes]).changed(changes)
     procedures = read_procedures(Path(procedure)) if procedure else []
     folder = Path(output) if output else None
     if folder:
         bundle.require_writable(folder)
-    journal = Journal(folder / ".resume" if folder else None, Path(logs) if logs else None)
+    journal = Journal(folder and bundle.checkpoints_folder(folder), Path(logs) if logs else None)
     model = train_model(Corpus.open(corpus), settings, journal, procedures)
     with processes.main_first():
         if folder and processes.is_main():
@@ -92,9 +91,8 @@ def train_model(
         lack = "that shows the procedure" if procedures else "with labelled steps"
         raise StepsightError(f"the corpus {corpus.path} has no training video {lack}")
 
-    horizons = (
-        _horizons(settings.planning, videos) if settings.diffuses else settings.planning.horizons
-    )
+    planning = settings.planning
+    horizons = _horizons(planning, videos) if settings.diffuses else planning.horizons
     manifest = Manifest(
         features=corpus.space,
         settings=settings.changed({"planning": {"horizons": horizons or DEFAULT_HORIZONS}}),
@@ -102,9 +100,7 @@ def train_model(
         orders=orders,
         trained_on=sorted({video.fingerprint for video in videos}),
     )
-    captions = (
-        _captions(corpus, manifest) if settings.diffuses and settings.planning.uses_text else None
-    )
+    captions = _captions(corpus, manifest) if settings.diffuses and planning.uses_text else None
     work = short_hash((manifest, videos, captions and sorted(captions.phrases.items())))
     return Fitting(corpus, videos, procedures, captions, manifest, journal.of_work(work)).model()
 

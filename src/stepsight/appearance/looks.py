@@ -69,26 +69,22 @@ class Appearance(nn.Module):
         shifts = sums.anchors[:, PHASES].mean(1) / seen.clamp(min=1)[:, None]
         self.step_means.copy_(self.task_means[self.cell_task] + shifts)
         anchors = sums.anchors.clone()
-        anchors[:, PHASES] += anchors[:, PHASES].mean(
-            1, keepdim=True
-        )  # thirds share the step's look
+        # Thirds share the step's look.
+        anchors[:, PHASES] += anchors[:, PHASES].mean(1, keepdim=True)
         trust = (seen / (seen + _DOUBT)).sqrt()[:, None, None]
         self.directions.copy_(trust * functional.normalize(anchors @ self.whiten, dim=2))
         idle = (sums.background + sums.background.mean(0)) @ self.whiten
         idle_trust = (sums.gaps[:, 1] / (sums.gaps[:, 1] + 3 * _DOUBT)).sqrt()[:, None]
         self.background.copy_(idle_trust * functional.normalize(idle))
 
-        count, total, squares = (
-            sums.labels + sums.labels.sum(0) / seen.sum()
-        ).T  # one usual label more
+        one_usual_label = sums.labels.sum(0) / seen.sum()
+        count, total, squares = (sums.labels + one_usual_label).T
         mean = total / count
-        self.durations.copy_(
-            torch.stack([mean, (squares / count - mean**2).clamp(min=0.1).sqrt()], 1)
-        )
+        deviation = (squares / count - mean**2).clamp(min=0.1).sqrt()
+        self.durations.copy_(torch.stack([mean, deviation], 1))
         labels, gaps, idle_rows = sums.gaps.T
-        self.pauses.copy_(
-            torch.stack([(gaps + 0.3) / (labels + 1), (idle_rows + 5) / (gaps + 1)], 1)
-        )
+        chance, usual_gap = (gaps + 0.3) / (labels + 1), (idle_rows + 5) / (gaps + 1)
+        self.pauses.copy_(torch.stack([chance, usual_gap], 1))
         return self
 
     def task_scores(self, points: Tensor) -> Tensor:

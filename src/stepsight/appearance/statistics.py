@@ -61,11 +61,8 @@ class Statistics:
     def of(
         cls, corpus: Corpus, videos: Sequence[Video], vocabulary: Vocabulary, view: View
     ) -> "Statistics":
-        cells, tasks, width = (
-            len(vocabulary.cell_task),
-            len(vocabulary.tasks),
-            corpus.space.dimension,
-        )
+        cells, tasks = len(vocabulary.cell_task), len(vocabulary.tasks)
+        width = corpus.space.dimension
         shapes = (cells, ANCHORS, width), (cells, 3), (tasks, width), (tasks, 3), (width, width)
         sums = cls(*map(torch.zeros, (*shapes, (len(videos), width), (len(videos), 2))))
         for at, video in enumerate(track(videos, "learning looks", len(videos), "video")):
@@ -108,9 +105,8 @@ class Statistics:
 def row_spans(video: Video, rate: float) -> Array:
     """(labels, 2): each label's first row and the row after its last. None is empty."""
     seconds = np.array([(label.start, label.end) for label in video.steps]).reshape(-1, 2)
-    spans: Array = np.ceil(seconds * (1 if video.kind == "stills" else rate) - 1e-6).astype(
-        np.int64
-    )
+    rows = seconds * (1 if video.kind == "stills" else rate)
+    spans: Array = np.ceil(rows - 1e-6).astype(np.int64)
     spans[:, 0] = spans[:, 0].clip(0, video.rows - 1)
     spans[:, 1] = spans[:, 1].clip(spans[:, 0] + 1, video.rows)
     return spans

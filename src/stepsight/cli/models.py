@@ -102,9 +102,8 @@ def train(
         print_json({"model": str(output), "validation": manifest.validation})
         return
     names = manifest.vocabulary
-    say(
-        f"Saved {output}: {counted(len(names.tasks), 'task')}, {counted(len(names.steps), 'step')}."
-    )
+    tasks, steps = counted(len(names.tasks), "task"), counted(len(names.steps), "step")
+    say(f"Saved {output}: {tasks}, {steps}.")
     _print_validation(manifest.validation)
 
 
@@ -186,11 +185,8 @@ def evaluate(
 def print_report(report: dict[str, Any]) -> None:
     if by_horizon := report["planning"]:
         first = next(iter(by_horizon.values()))
-        search = (
-            f"{counted(first['samples'], 'sample')} a window"
-            if first["samples"]
-            else "exact search"
-        )
+        samples = first["samples"]
+        search = f"{counted(samples, 'sample')} a window" if samples else "exact search"
         say(f"Planning: protocol {report['protocol']}, {search}", style="bold")
         rows = [["windows", *(f"{entry['windows']:,}" for entry in by_horizon.values())]]
         rows += [
@@ -201,9 +197,8 @@ def print_report(report: dict[str, Any]) -> None:
     if reading := report["understanding"]:
         say(f"Understanding: {counted(reading['videos'], 'video')}", style="bold")
         rows = [[name.replace("_", " "), _figure(reading, name)] for name in reading["intervals"]]
-        rows.append(
-            ["segment F1 at 10, 25, 50", _listed(reading[f"f1_at_{at}"] for at in (10, 25, 50))]
-        )
+        overlaps = _listed(reading[f"f1_at_{at}"] for at in (10, 25, 50))
+        rows.append(["segment F1 at 10, 25, 50", overlaps])
         rows += [
             [f"{kind.replace('_', ' ')}: precision, recall, F1", _listed(rates.values())]
             for kind, rates in reading["findings"].items()
@@ -226,7 +221,7 @@ def _figure(entry: dict[str, Any], name: str) -> str:
 
 def plan(
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model, or a file of written steps.")
+        Path, typer.Argument(metavar="MODEL", help="A folder, hf://OWNER/NAME, or written steps.")
     ],
     start: Annotated[str, typer.Argument(metavar="START", help=_MOMENT)],
     goal: Annotated[str, typer.Argument(metavar="GOAL", help=_MOMENT)],

@@ -81,10 +81,11 @@ def pretrain(
             seed=settings.seed,
             logs=logs,
         )
-        segments, labels = adapter.summary["segments"], ", ".join(adapter.summary["labels"])
-        done = (
-            f"Stored an adapter in {corpus}, trained on {counted(segments, 'segment')}: {labels}."
+        segments, labels = (
+            counted(adapter.summary["segments"], "segment"),
+            adapter.summary["labels"],
         )
+        done = f"Stored an adapter in {corpus}, trained on {segments}: {', '.join(labels)}."
     if as_json:
         print_json(adapter.summary | {"shape": adapter.shape.model_dump()})
     else:

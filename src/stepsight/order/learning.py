@@ -40,11 +40,8 @@ def matched_procedures(
         named = [one for one in procedures if one.task.casefold() == name.casefold()]
         shared = [({step.casefold() for step in one.steps}, one) for one in named or procedures]
         steps, best = max(shared, key=lambda pair: len(pair[0] & known), default=(set(), None))
-        if (
-            best
-            and steps & known
-            and (named or 2 * len(steps & known) >= min(len(steps), len(known)))
-        ):
+        mostly = 2 * len(steps & known) >= min(len(steps), len(known))
+        if best and steps & known and (named or mostly):
             matched[task] = best
     return matched
 

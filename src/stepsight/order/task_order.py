@@ -152,9 +152,8 @@ class TaskOrder:
         while not ended.all() and len(walked) < 2 * size:
             still_due = np.vstack([(2 * self.precedes).clip(max=1), np.ones(size)])[current]
             pending = (1 - done) * self.presence * still_due
-            odds = np.exp(_MEMORY * (done @ too_late + pending @ too_soon)) * np.where(
-                done, self.repeats, 1
-            )
+            odds = np.exp(_MEMORY * (done @ too_late + pending @ too_soon))
+            odds *= np.where(done, self.repeats, 1)
             stopping = np.exp(_MEMORY * pending @ np.log(2 * (1 - self.presence)).clip(max=0))
             shares = (self.transitions[current] * np.column_stack([odds, stopping])).cumsum(1)
             current = (shares < chance.random((_IMAGINED, 1)) * shares[:, -1:]).sum(1)

@@ -103,9 +103,8 @@ class _Columns:
         horizon = len(self.writer)
         if self.steps is not None and hidden.shape[1] > 1:
             return (hidden @ self._own(self.steps)[1].mT).view(*hidden.shape[:2], horizon, -1)
-        logits: Tensor = functional.linear(hidden, self.writer.flatten(0, 1)).unflatten(
-            2, (horizon, -1)
-        )
+        flat = functional.linear(hidden, self.writer.flatten(0, 1))
+        logits: Tensor = flat.unflatten(2, (horizon, -1))
         if self.steps is None:
             return logits
         return logits.gather(3, self.steps[:, None, None].expand(-1, 1, horizon, -1))

@@ -25,7 +25,7 @@ from stepsight.types import Array
 
 # Samples denoised together on a processor: enough to fill its products, few enough for its cache.
 _CHUNK = {"compact": 4096, "unet": 2048}
-_GPU_CHUNK_FACTOR = 16
+_CUDA_CHUNK_FACTOR = 16
 
 
 class Batch(NamedTuple):
@@ -57,9 +57,9 @@ class DiffusionPlanner(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = settings
-        self._chunk = _CHUNK[settings.denoiser] * (
-            _GPU_CHUNK_FACTOR if device().type == "cuda" else 1
-        )
+        self._chunk = _CHUNK[settings.denoiser]
+        if device().type == "cuda":
+            self._chunk *= _CUDA_CHUNK_FACTOR
         tasks, steps = vocabulary.membership.shape
         self.observer = Observer(settings, dimension, text_dimension)
         width = self.observer.width
@@ -74,9 +74,8 @@ class DiffusionPlanner(nn.Module):
         self.register_buffer("sharpness", torch.ones(()))
         self.register_buffer("slots", torch.tensor(vocabulary.slots), persistent=False)
         self.register_buffer("membership", torch.tensor(vocabulary.membership), persistent=False)
-        self.register_buffer(
-            "signal", torch.tensor(signal_levels(settings.levels)), persistent=False
-        )
+        signal = torch.tensor(signal_levels(settings.levels))
+        self.register_buffer("signal", signal, persistent=False)
 
     def task_logits(self, start: Tensor, goal: Tensor) -> Tensor:
         """(Q, tasks), scaled by the sharpness that was fitted on validation videos."""
@@ -138,20 +137,15 @@ class DiffusionPlanner(nn.Module):
         `tasks` takes the place of the classifier's choice.
         """
         drawn = 1 if self.settings.process == "deterministic" else count
+        sampler = sampler or self.settings.sampler
         size = max(1, min(self._chunk // drawn, 2048))
         with bar("sampling plans", len(start.rows), "query") as progress:
             for first in range(0, len(start.rows), size):
                 chosen = slice(first, first + size)
-                given = self._given(
-                    start.take(chosen),
-                    goal.take(chosen),
-                    horizon,
-                    None if tasks is None else tasks[chosen],
-                )
+                ends = start.take(chosen), goal.take(chosen)
+                given = self._given(*ends, horizon, None if tasks is None else tasks[chosen])
                 generators = _generators(start.rows[chosen], goal.rows[chosen], seed)
-                task, steps = self._sample(
-                    given, generators, drawn, sampler or self.settings.sampler
-                )
+                task, steps = self._sample(given, generators, drawn, sampler)
                 progress.update(len(task))
                 yield (
                     np.repeat(task[:, None], count, 1),
@@ -162,22 +156,17 @@ class DiffusionPlanner(nn.Module):
         self, start: Observations, goal: Observations, horizon: int, top: int, count: int, seed: int
     ) -> Ranked:
         """The `top` plans of each query by their share of `count` samples."""
-        parts = [
-            rank_by_share(*drawn, top) for drawn in self.samples(start, goal, horizon, count, seed)
-        ]
-        return Ranked(*map(np.concatenate, zip(*parts)))
+        parts = self.samples(start, goal, horizon, count, seed)
+        return Ranked.joined(rank_by_share(*drawn, top) for drawn in parts)
 
     @torch.no_grad()
     def _given(
         self, start: Observations, goal: Observations, horizon: int, tasks: Array | None
     ) -> Conditions:
         ends = self.observer(start, "start"), self.observer(goal, "goal")
-        task = (
-            self.task_logits(*ends).argmax(1)
-            if tasks is None
-            else torch.tensor(tasks, device=device())
-        )
-        return self.conditions(*ends, task, horizon)
+        if tasks is None:
+            return self.conditions(*ends, self.task_logits(*ends).argmax(1), horizon)
+        return self.conditions(*ends, torch.tensor(tasks, device=device()), horizon)
 
     @torch.no_grad()
     def _sample(

@@ -59,9 +59,8 @@ class Evidence:
             if rows is not None:
                 points = rows @ appearance.whiten
                 parts.append(appearance.cosines(points, directions))
-                parts[-1][:, 0] += (
-                    self.task_weight * appearance.task_scores(points)[:, appearance.cell_task]
-                )
+                task_scores = appearance.task_scores(points)[:, appearance.cell_task]
+                parts[-1][:, 0] += self.task_weight * task_scores
         return sum(parts[1:], parts[0])
 
 
@@ -79,9 +78,10 @@ class GraphPlanner:
         """(queries, dimension) from stored rows (queries, 3, dimension)."""
         return pooled(self.view(rows), end)
 
-    def novelty(self, *ends: Tensor) -> Array:
-        """(queries,): how far the stranger of the observations lies from any task."""
-        return torch.stack([self.appearance.novelty(rows) for rows in ends]).amax(0).numpy()
+    def fits_a_task(self, *ends: Tensor) -> Array:
+        """(queries,): whether even the stranger of the observations lies near some task."""
+        novelty = torch.stack([self.appearance.novelty(rows) for rows in ends]).amax(0)
+        return (novelty <= self.tuning.most_novelty).numpy()
 
     def best(self, evidence: Tensor, horizon: int) -> Ranked:
         """The best plan of each query, exactly."""
@@ -104,14 +104,10 @@ class GraphPlanner:
         ranked = Ranked(np.zeros(shape, int), np.zeros((*shape, horizon), int), np.zeros(shape))
         tasks = Constraints().by_task(vocabulary, horizon)
         for query, (first, last) in enumerate(evidence.numpy()):
-            for place, found in enumerate(
-                top_plans(self.prior, first, last, [horizon], count, tasks)
-            ):
-                ranked.task[query, place], ranked.probability[query, place] = (
-                    found.task,
-                    found.probability,
-                )
-                ranked.steps[query, place] = vocabulary.slots[found.task, list(found.slots)]
+            found = top_plans(self.prior, first, last, [horizon], count, tasks)
+            for place, (probability, task, slots) in enumerate(found):
+                ranked.task[query, place], ranked.probability[query, place] = task, probability
+                ranked.steps[query, place] = vocabulary.slots[task, list(slots)]
         return ranked
 
     def pair_posteriors(self, evidence: Tensor, horizon: int) -> Iterator[Tensor]:

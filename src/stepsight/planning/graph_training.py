@@ -54,12 +54,8 @@ class GraphValidation:
         view: View,
         procedures: Sequence[Procedure],
     ) -> None:
-        self.folds, self.vocabulary, self.view, self.padded = (
-            folds,
-            vocabulary,
-            view,
-            not protocol.centred,
-        )
+        self.folds, self.vocabulary, self.view = folds, vocabulary, view
+        self.padded = not protocol.centred
         self.examples = [Examples.of(corpus, fold.held, vocabulary, protocol) for fold in folds]
         self.orders = [learn_orders(vocabulary, fold.learnt, procedures) for fold in folds]
         most = _MOST_WINDOWS // max(len(folds) * len(_FITTED_HORIZONS), 1)
@@ -170,9 +166,8 @@ class GraphValidation:
             "shrinkage": shrinkage,
             "most_novelty": margin * float(torch.cat(novelty).quantile(0.99)),
         }
-        return float(loss(torch.tensor(weights))) / sum(
-            len(held.cells) for held in self.windows
-        ), changes
+        windows = sum(len(held.cells) for held in self.windows)
+        return float(loss(torch.tensor(weights))) / windows, changes
 
 
 class _Likelihood:
@@ -181,13 +176,9 @@ class _Likelihood:
     def __init__(self, features: Tensor, prior: PlanPrior, cells: Array) -> None:
         pairs, size = prior.pairs(cells.shape[1]), features.shape[-1]
         self.features, self.truth = features, torch.from_numpy(cells[:, [0, -1]])
-        totals = torch.from_numpy(pairs.total / pairs.total.sum()).float()
-        self.first, self.last, self.totals = (
-            torch.from_numpy(pairs.first),
-            torch.from_numpy(pairs.last),
-            totals,
-        )
-        self.true_prior = totals[
+        self.totals = torch.from_numpy(pairs.total / pairs.total.sum()).float()
+        self.first, self.last = torch.from_numpy(pairs.first), torch.from_numpy(pairs.last)
+        self.true_prior = self.totals[
             np.searchsorted(pairs.first * size + pairs.last, cells[:, 0] * size + cells[:, -1])
         ]
 

@@ -23,7 +23,7 @@ class Observations(NamedTuple):
 
 
 class Observer(nn.Module):
-    """ "raw" concatenates the rows and the text, as the paper does. "whitened" averages the rows
+    """The setting "raw" concatenates rows and text, as the paper does. "whitened" averages the rows
     at unit length, so that one row serves as well as three, and whitens them and the text.
     """
 

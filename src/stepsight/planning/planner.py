@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from stepsight import limits
 from stepsight.corpus.captions import TextSource
@@ -38,11 +40,8 @@ def served(horizon: int | None, horizons: Sequence[int]) -> Sequence[int]:
     if horizon is None:
         return horizons
     if horizon not in horizons:
-        lengths = (
-            f"{horizons[0]} to {horizons[-1]}"
-            if horizons == ALL_HORIZONS
-            else ", ".join(map(str, horizons))
-        )
+        listed = ", ".join(map(str, horizons))
+        lengths = f"{horizons[0]} to {horizons[-1]}" if horizons == ALL_HORIZONS else listed
         raise StepsightError(f"the model plans {lengths} steps, not {horizon}")
     return [horizon]
 
@@ -52,20 +51,24 @@ def searched_plans(
 ) -> list[Plan]:
     """The exact best plans under `constraints`, from log evidence (2, cells)."""
     limits.enforce(top, limits.RESULTS, "the number of plans")
-    if top < 1:
-        raise StepsightError("top must be 1 or more")
+    _require_some(top)
     names, horizons = prior.vocabulary, served(horizon, ALL_HORIZONS)
     tasks = constraints.by_task(names, max(horizons))
     if found := top_plans(prior, evidence[0], evidence[1], horizons, top, tasks):
         return [
-            Plan(
-                names.tasks[task],
-                [names.steps[names.members[task][slot]] for slot in slots],
-                probability,
-            )
+            Plan(names.tasks[task], [names.texts(task)[slot] for slot in slots], probability)
             for probability, task, slots in found
         ]
     raise StepsightError(f"no step is left to plan with when {constraints}")
+
+
+class _Lot(NamedTuple):
+    """Some queries, their two ends as the graph planner sees them, and its evidence."""
+
+    start: Observations
+    goal: Observations
+    ends: tuple[Tensor, Tensor]
+    evidence: Tensor
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,8 @@ class Planner:
         if self.diffusion and not (constraints or any(words)):
             first, last = self._moment(start, "start"), self._moment(goal, "goal")
             described = [captions or self._describe(first, last)] if self.text else None
-            return self.plans(first.rows[None], last.rows[None], horizon, top, samples, described)[
-                0
-            ]
+            found = self.plans(first.rows[None], last.rows[None], horizon, top, samples, described)
+            return found[0]
         if not self.graph:
             raise StepsightError("constraints and text need a model with the graph planner")
 
@@ -122,12 +124,11 @@ class Planner:
         ]
         seen = [rows for rows in ends if rows is not None]
         evidence = graph.evidence(*ends)[0].numpy() if seen else np.zeros((2, len(names.cell_step)))
+        names_only = self.space.encoder == EXTERNAL
         for row, said in zip(evidence, words):
             if said:
-                row += word_evidence(said, names.steps, names_only=self.space.encoder == EXTERNAL)[
-                    names.cell_step
-                ]
-        known = not seen or bool(graph.novelty(*seen)[0] <= graph.tuning.most_novelty)
+                row += word_evidence(said, names.steps, names_only=names_only)[names.cell_step]
+        known = not seen or graph.fits_a_task(*seen)[0]
         plans = searched_plans(graph.prior, evidence, horizon, top, constraints)
         return plans if known else [replace(plan, known_task=False) for plan in plans]
 
@@ -141,8 +142,7 @@ class Planner:
         captions: Sequence[CaptionPair] | None,
     ) -> list[list[Plan]]:
         """Plans of one length for rows (pairs, 3, dimension): by default the shortest served."""
-        if top < 1:
-            raise StepsightError("top must be 1 or more")
+        _require_some(top)
         start, goal = Observations(starts), Observations(goals)
         phrases: Sequence[CaptionPair | None] = [None] * len(starts)
         if self.text:
@@ -151,9 +151,8 @@ class Planner:
             phrases = cut = [(verb_phrase(first), verb_phrase(last)) for first, last in captions]
             vectors = self.text.embed([phrase for pair in cut for phrase in pair])
             start, goal = Observations(starts, vectors[0::2]), Observations(goals, vectors[1::2])
-        ranked, known = self.rank(
-            start, goal, served(horizon, self.horizons)[0], top, self.sample_count(samples)
-        )
+        length = served(horizon, self.horizons)[0]
+        ranked, known = self.rank(start, goal, length, top, self.sample_count(samples))
         tasks = np.array(self.vocabulary.tasks, object)[ranked.task].tolist()
         steps = np.array(self.vocabulary.steps, object)[ranked.steps].tolist()
         return [
@@ -167,31 +166,22 @@ class Planner:
         self, start: Observations, goal: Observations, horizon: int, top: int, count: int
     ) -> tuple[Ranked, Array]:
         """The `top` plans of each query as arrays, and whether it fits a known task."""
-        if self.graph is None:
+        graph = self.graph
+        if graph is None:
             assert self.diffusion
-            return self.diffusion.rank(start, goal, horizon, top, count, self.seed), np.ones(
-                len(start.rows), bool
-            )
-        parts, novelty = [], []
-        for first, last in _in_lots(start, goal):
-            ends = self.graph.observe(first.rows, "start"), self.graph.observe(last.rows, "goal")
-            evidence = self.graph.evidence(*ends)
-            novelty.append(self.graph.novelty(*ends))
+            ranked = self.diffusion.rank(start, goal, horizon, top, count, self.seed)
+            return ranked, np.ones(len(start.rows), bool)
+        parts, known = [], []
+        for lot in _scored_lots(graph, start, goal):
+            known.append(graph.fits_a_task(*lot.ends))
             if self.diffusion:
-                tasks = self.graph.task_posterior(evidence, horizon)
-                drawn = guided_samples(
-                    self.diffusion, tasks, first, last, horizon, count, self.seed
-                )
-                parts.append(rerank(self.graph, evidence, *drawn, top))
+                drawn = self._guided(graph, lot, horizon, count)
+                parts.append(rerank(graph, lot.evidence, *drawn, top))
+            elif top == 1:
+                parts.append(graph.best(lot.evidence, horizon))
             else:
-                parts.append(
-                    self.graph.best(evidence, horizon)
-                    if top == 1
-                    else self.graph.top(evidence, horizon, top)
-                )
-        return Ranked(*map(np.concatenate, zip(*parts))), np.concatenate(
-            novelty
-        ) <= self.graph.tuning.most_novelty
+                parts.append(graph.top(lot.evidence, horizon, top))
+        return Ranked.joined(parts), np.concatenate(known)
 
     def samples(
         self, start: Observations, goal: Observations, horizon: int, count: int
@@ -202,17 +192,18 @@ class Planner:
             drawn = self.diffusion.samples(start, goal, horizon, count, self.seed, sampler="ddim")
             yield from (plans for _, plans in drawn)
             return
-        for first, last in _in_lots(start, goal):
-            evidence = self.graph.evidence(
-                self.graph.observe(first.rows, "start"), self.graph.observe(last.rows, "goal")
-            )
+        for lot in _scored_lots(self.graph, start, goal):
             if self.diffusion:
-                tasks = self.graph.task_posterior(evidence, horizon)
-                yield guided_samples(self.diffusion, tasks, first, last, horizon, count, self.seed)[
-                    1
-                ]
+                yield self._guided(self.graph, lot, horizon, count)[1]
             else:
-                yield from self.graph.samples(evidence, horizon, count, self.seed)
+                yield from self.graph.samples(lot.evidence, horizon, count, self.seed)
+
+    def _guided(
+        self, graph: GraphPlanner, lot: _Lot, horizon: int, count: int
+    ) -> tuple[Array, Array]:
+        assert self.diffusion
+        tasks = graph.task_posterior(lot.evidence, horizon)
+        return guided_samples(self.diffusion, tasks, lot.start, lot.goal, horizon, count, self.seed)
 
     def _moment(self, given: Given, end: End) -> Moment:
         return read_moment(given, end, self.space, PROTOCOLS[self.settings.protocol])
@@ -224,10 +215,14 @@ class Planner:
         return first, last
 
 
-def _in_lots(
-    start: Observations, goal: Observations
-) -> Iterator[tuple[Observations, Observations]]:
+def _require_some(top: int) -> None:
+    if top < 1:
+        raise StepsightError("top must be 1 or more")
+
+
+def _scored_lots(graph: GraphPlanner, start: Observations, goal: Observations) -> Iterator[_Lot]:
     firsts = range(0, len(start.rows), _QUERIES_AT_ONCE)
     for first in track(firsts, "planning", len(firsts), "batch"):
         chosen = slice(first, first + _QUERIES_AT_ONCE)
-        yield start.take(chosen), goal.take(chosen)
+        ends = graph.observe(start.rows[chosen], "start"), graph.observe(goal.rows[chosen], "goal")
+        yield _Lot(start.take(chosen), goal.take(chosen), ends, graph.evidence(*ends))

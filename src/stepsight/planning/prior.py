@@ -151,14 +151,7 @@ class PlanPrior:
                 prior = self.windows(task, horizon)
                 weights, plans = prior.best()
                 first, last = np.indices(weights.shape).reshape(2, -1) + offset
-                parts.append(
-                    (
-                        first,
-                        last,
-                        prior.totals.ravel(),
-                        weights.ravel(),
-                        plans.reshape(-1, horizon) + offset,
-                    )
-                )
+                cells = plans.reshape(-1, horizon) + offset
+                parts.append((first, last, prior.totals.ravel(), weights.ravel(), cells))
             self._pairs[horizon] = Pairs(*map(np.concatenate, zip(*parts)))
         return self._pairs[horizon]

@@ -1,5 +1,6 @@
 """Plans in order of their probability."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ class Ranked(NamedTuple):
     task: Array
     steps: Array
     probability: Array
+
+    @classmethod
+    def joined(cls, parts: Iterable["Ranked"]) -> "Ranked":
+        return cls(*map(np.concatenate, zip(*parts)))
 
 
 def rank_by_share(task: Array, samples: Array, top: int) -> Ranked:

@@ -92,9 +92,8 @@ class Lattice:
         origins = []  # for each position, the flat index of each path's previous entry
         for _ in range(self.prior.horizon - 1):
             entries = size * weights.shape[2]
-            onward = (weights[:, None] * self.moves.T[None, :, :, None]).reshape(
-                self.sets, size, entries
-            )
+            onward = weights[:, None] * self.moves.T[None, :, :, None]
+            onward = onward.reshape(self.sets, size, entries)
             origin = np.argsort(-onward, axis=2)[..., :count]
             weights = np.take_along_axis(onward, origin, 2)
             origin += entries * np.arange(self.sets)[:, None, None]
@@ -103,15 +102,12 @@ class Lattice:
                 kept = np.argsort(-both, axis=1)[:, : weights.shape[2]]
                 sources = np.hstack([origin[with_it, step], origin[without, step]])
                 origin[with_it, step] = np.take_along_axis(sources, kept, 1)
-                weights[with_it, step], weights[without, step] = (
-                    np.take_along_axis(both, kept, 1),
-                    0,
-                )
+                weights[with_it, step] = np.take_along_axis(both, kept, 1)
+                weights[without, step] = 0
             origins.append(origin)
         final = (weights[-1] * self.last[:, None]).ravel()
-        entry = np.argsort(-final)[: min(count, np.count_nonzero(final))] + (self.sets - 1) * len(
-            final
-        )
+        entry = np.argsort(-final)[: min(count, np.count_nonzero(final))]
+        entry += (self.sets - 1) * len(final)
         steps = []
         for origin in reversed(origins):
             steps.append(entry // origin.shape[2] % size)

@@ -55,19 +55,12 @@ class PlanningSettings(Settings):
     @property
     def uses_graph(self) -> bool:
         """Guidance replaces the classifier, so the paper's variants go without it."""
-        tuned = (self.inputs, self.classifier, self.mask, self.process) == (
-            "visual",
-            "discriminant",
-            "hard",
-            "diffusion",
-        )
+        variant = self.inputs, self.classifier, self.mask, self.process
+        tuned = variant == ("visual", "discriminant", "hard", "diffusion")
         return self.planner != "diffusion" or (self.guided and tuned)
 
     @model_validator(mode="after")
     def _unet_has_room(self) -> Self:
-        if (
-            self.denoiser == "unet"
-            and min(self.horizons, default=UNET_MIN_HORIZON) < UNET_MIN_HORIZON
-        ):
+        if self.denoiser == "unet" and any(one < UNET_MIN_HORIZON for one in self.horizons):
             raise ValueError(f"the U-Net needs a horizon of {UNET_MIN_HORIZON} or more")
         return self

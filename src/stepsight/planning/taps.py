@@ -85,9 +85,8 @@ class _Products(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(x)
         ctx.plan = plan
-        y = x.new_empty(rows, len(taps[0])).copy_(
-            x.new_zeros(()) if bias is None else bias.to(x.dtype)
-        )
+        y = x.new_empty(rows, len(taps[0]))
+        y.copy_(x.new_zeros(()) if bias is None else bias.to(x.dtype))
         for source, target, weight in plan:
             y[target].addmm_(x[source], weight.T)
         return y

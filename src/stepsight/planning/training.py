@@ -53,18 +53,15 @@ class Validation:
         return torch.cat([self.planner.classifier(b.start, b.goal) for b in self.batches])
 
     def classifier_figures(self) -> dict[str, float]:
-        return {
-            "task_accuracy": 100 * (self.task_logits().argmax(1) == self.task).float().mean().item()
-        }
+        right = self.task_logits().argmax(1) == self.task
+        return {"task_accuracy": 100 * right.float().mean().item()}
 
     def success_rates(self, samples: int) -> dict[int, float]:
         rates = {}
         for one in self.queries:
             horizon = one.steps.shape[1]
-            best = self.planner.rank(one.start, one.goal, horizon, 1, samples, self.seed).steps[
-                :, 0
-            ]
-            rates[horizon] = 100 * float((best == one.steps).all(1).mean())
+            ranked = self.planner.rank(one.start, one.goal, horizon, 1, samples, self.seed)
+            rates[horizon] = 100 * float((ranked.steps[:, 0] == one.steps).all(1).mean())
         return rates
 
     def denoiser_figures(self) -> dict[str, float]:
@@ -119,22 +116,14 @@ def train_diffusion(
             pairs = [data.batch(at, size, noisy=False)[:3] for at in range(len(data.windows))]
         planner.classifier.fit(*map(torch.cat, zip(*pairs)))
     else:
-        stage(
-            "classifier",
-            task_loss,
-            settings.classifier_schedule,
-            validation.classifier_figures if validation else None,
-        )
+        figures = validation.classifier_figures if validation else None
+        stage("classifier", task_loss, settings.classifier_schedule, figures)
     if validation and settings.calibrate:
         sharpness = fit_sharpness(validation.task_logits().cpu(), validation.task.cpu())
         choices.sharpness = processes.agreed(sharpness)
     planner.sharpness.fill_(choices.sharpness)
-    stage(
-        "denoiser",
-        plan_loss,
-        settings.schedule,
-        validation.denoiser_figures if validation else None,
-    )
+    figures = validation.denoiser_figures if validation else None
+    stage("denoiser", plan_loss, settings.schedule, figures)
     planner.eval()
     if validation:
         rates = validation.success_rates(settings.samples)

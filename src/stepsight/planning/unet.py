@@ -27,9 +27,8 @@ class NormMish(nn.GroupNorm):
     def __init__(self, channels: int) -> None:
         super().__init__(_GROUPS, channels)
         member = torch.eye(_GROUPS).repeat_interleave(channels // _GROUPS, dim=1)
-        self.register_buffer(
-            "average", (member / member.sum(1, keepdim=True)).T.contiguous(), persistent=False
-        )
+        average = (member / member.sum(1, keepdim=True)).T.contiguous()
+        self.register_buffer("average", average, persistent=False)
         self.register_buffer("spread", member, persistent=False)
         self.register_buffer("one_half", torch.full((channels,), 0.5), persistent=False)
 
@@ -127,11 +126,9 @@ class UNet(nn.Module):
         shares = self.given(given), self.given_shortcut(given)
 
         def denoise(noisy: Tensor, level: Tensor | None) -> Tensor:
-            time = (
-                None
-                if level is None
-                else self.time(level_embedding(level, self.width).to(given.start.dtype))
-            )
+            time = None
+            if level is not None:
+                time = self.time(level_embedding(level, self.width).to(given.start.dtype))
             x = noisy.permute(2, 0, 1, 3).to(shares[0].dtype).flatten(1, 2)
             convolved, shortcut = (
                 (layer(x).unflatten(1, noisy.shape[:2]) + share[:, :, None]).flatten(1, 2)
