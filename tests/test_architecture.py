@@ -8,6 +8,8 @@ import stepsight
 LAYERS = [
     "errors types",
     "bundle calibration device extras files limits progress settings training whitening",
+    "storage",
+    "cluster",
     "media",
     "encoders",
     "formats",

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,9 +16,30 @@ from stepsight.errors import StepsightError, UnreadableFileError
 log = logging.getLogger(__name__)
 
 
+def url_parts(place: Path | str) -> tuple[str, tuple[str, ...]] | None:
+    """The scheme and path of an address, even after `Path` has made one slash of its two."""
+    text = Path(place).as_posix()
+    found = re.match(r"([a-z][a-z0-9+.-]+):(?:/|$)|(s3):", text, re.IGNORECASE)
+    return ((found[1] or found[2]).lower(), Path(text[found.end() :]).parts) if found else None
+
+
+def on_disk(path: Path | str) -> Path:
+    """`path`, which must not be an address: that would make a folder named after its scheme."""
+    if url := url_parts(path):
+        raise StepsightError(
+            f"{url[0]}://{'/'.join(url[1])}: this must be on a disk that this machine sees"
+        )
+    return Path(path)
+
+
+def cache_folder() -> Path:
+    """Where stepsight keeps what it can fetch or work out again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stepsight")
+
+
 def existing(path: Path | str) -> Path:
     """`path`, which must exist."""
-    if not Path(path).exists():
+    if not on_disk(path).exists():
         raise StepsightError(f"{path}: no such file or folder")
     return Path(path)
 
@@ -55,7 +77,7 @@ def short_hash(value: object) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    on_disk(path).parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{short_hash(path.name)}"
     partial = path.with_name(f"{prefix}.{uuid.uuid4().hex}.partial")
     try:

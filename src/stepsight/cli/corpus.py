@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stepsight
-from stepsight.cli.options import CorpusFolder, Encoder, Horizons, Json, ProtocolName, Rate
+from stepsight.cli.options import Cluster, CorpusFolder, Encoder, Horizons, Json, ProtocolName, Rate
 from stepsight.cli.output import (
     complain,
     counted,
@@ -18,9 +18,10 @@ from stepsight.cli.output import (
     some_of,
 )
 from stepsight.formats.times import format_time
+from stepsight.storage import store_at
 
 if TYPE_CHECKING:
-    from stepsight.corpus.ingest import Added
+    from stepsight.corpus.added import Added
 
 
 def add(
@@ -46,6 +47,7 @@ def add(
     replace: Annotated[
         bool, typer.Option("--replace", help="Let a changed file replace the video of its name.")
     ] = False,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Add videos, feature files and step labels to a corpus, making it if need be."""
@@ -60,6 +62,7 @@ def add(
         task=task,
         fps=fps,
         tier=tier,
+        cluster=cluster,
     )
     report_added(result, corpus, as_json)
 
@@ -69,7 +72,7 @@ def report_added(result: "Added", corpus: Path, as_json: bool) -> None:
         print_json(asdict(result))
     else:
         kept = f"; {len(result.unchanged):,} already there" if result.unchanged else ""
-        say(f"Added {counted(len(result.added), 'video')} to {corpus}{kept}.")
+        say(f"Added {counted(len(result.added), 'video')} to {store_at(corpus)}{kept}.")
     if absent := result.labels_without_video:
         complain("note", f"no file for {counted(len(absent), 'labelled video')}: {some_of(absent)}")
     exit_if_skipped(result.skipped)
@@ -139,6 +142,7 @@ def caption(
     replace: Annotated[
         bool, typer.Option("--replace", help="Discard the stored captions.")
     ] = False,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Describe the action in each frame that serves as a start or a goal."""
@@ -152,6 +156,7 @@ def caption(
         videos=videos,
         table=table,
         replace=replace,
+        cluster=cluster,
     )
     if as_json:
         print_json(asdict(result))

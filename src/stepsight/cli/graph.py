@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from stepsight.cli import pretraining
-from stepsight.cli.options import CorpusFolder, Json, Recipes
+from stepsight.cli.options import Cluster, CorpusFolder, Json, Recipes
 from stepsight.cli.output import counted, print_json, print_table, say, some_of
 from stepsight.errors import StepsightError
 from stepsight.formats.times import format_time, parse_time
@@ -67,6 +67,7 @@ def graph(
         list[Path] | None,
         typer.Option("--export", "-o", metavar="FILE", help="Write .graphml or .dot."),
     ] = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Build a graph of steps from written procedures and the corpus's training videos."""
@@ -84,7 +85,9 @@ def graph(
     }
     settings = pretraining.graph_changes(recipes or ())
     settings |= {name: value for name, value in options.items() if value is not None}
-    built = build_graph(corpus, procedures, vectors=vectors, sentences=sentences, settings=settings)
+    built = build_graph(
+        corpus, procedures, vectors=vectors, sentences=sentences, settings=settings, cluster=cluster
+    )
     for path in exports or ():
         export_graph(built.graph.to_networkx(), path)
     summary = built.summary()

@@ -7,7 +7,13 @@ import typer
 
 from stepsight import limits
 
-CorpusFolder = Annotated[Path, typer.Argument(metavar="CORPUS", help="The corpus folder.")]
+CorpusFolder = Annotated[
+    Path, typer.Argument(metavar="CORPUS", help="The corpus folder, or s3://BUCKET/PREFIX.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Do the work on this Ray cluster: HOST:PORT, or auto."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object to standard output.")]
 Horizons = Annotated[
     list[int] | None,

@@ -9,6 +9,7 @@ import stepsight
 from stepsight import limits
 from stepsight.cli.corpus import report_added
 from stepsight.cli.options import (
+    Cluster,
     CorpusFolder,
     Encoder,
     Horizons,
@@ -34,11 +35,19 @@ def import_benchmark(
     ] = None,
     encoder: Encoder = None,
     rate: Rate = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Import CrossTask, COIN, NIV or HowTo100M from its published files."""
     result = stepsight.import_benchmark(
-        benchmark, root, corpus, features=features, videos=videos, encoder=encoder, rate=rate
+        benchmark,
+        root,
+        corpus,
+        features=features,
+        videos=videos,
+        encoder=encoder,
+        rate=rate,
+        cluster=cluster,
     )
     report_added(result, corpus, as_json)
 

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from stepsight.cli.options import CorpusFolder
 from stepsight.cli.output import say
+from stepsight.errors import StepsightError
+from stepsight.storage import Folder, store_at
 
 
 def serve(
-    corpus: CorpusFolder,
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="The corpus folder.")],
     model: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The model; CORPUS/model by default.")
     ] = None,
@@ -28,6 +29,9 @@ def serve(
     ] = None,
 ) -> None:
     """See, correct and plan in a browser. An empty folder starts a new corpus."""
+    if not isinstance(store := store_at(corpus), Folder):
+        raise StepsightError(f"the web app needs a folder; copy {store} to one with `aws s3 sync`")
+
     from stepsight.web.guards import Access
     from stepsight.web.server import Server
     from stepsight.web.workspace import Workspace

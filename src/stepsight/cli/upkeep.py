@@ -8,6 +8,7 @@ import stepsight
 from stepsight.cli.options import CorpusFolder, Json
 from stepsight.cli.output import complain, counted, print_json, print_table, say
 from stepsight.formats.times import format_time
+from stepsight.storage import store_at
 from stepsight.types import DEFAULT_SPLIT
 
 
@@ -72,7 +73,7 @@ def verify(corpus: CorpusFolder, as_json: Json = False) -> None:
     if as_json:
         print_json({"problems": problems})
     elif not problems:
-        say(f"{corpus} is whole.")
+        say(f"{store_at(corpus)} is whole.")
     for problem in problems:
         complain("damaged", problem)
     if problems:

@@ -1,16 +1,20 @@
 """Captions of frames: made by a vision-language model or imported, and stored with vectors."""
 
-import itertools
+import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stepsight.corpus.catalogue import get_setting, put_setting, transaction
-from stepsight.corpus.store import Corpus, Video
+from stepsight.cluster import Job, Workers
+from stepsight.corpus.catalogue import committing, get_setting, put_setting, transaction, update
+from stepsight.corpus.sources import Source
+from stepsight.corpus.store import Corpus, Kind, Video
 from stepsight.encoders import DEFAULT_CAPTIONER, DEFAULT_PHRASE_ENCODER
 from stepsight.encoders.hub import locate
 from stepsight.encoders.phrases import verb_phrase
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Frame = tuple[str, int]  # a video's name and a row
+_Batch = list[tuple[Video, list[int]]]  # videos, each with some ascending rows
 
 IMPORTED = "imported"
 _BATCH = 32
@@ -101,7 +106,7 @@ class Captions:
             name, row = missing[0]
             raise StepsightError(
                 f"{len(set(missing))} observations have no caption, such as {name} at "
-                f"{row / self.corpus.space.rate:g} s; run `stepsight caption {self.corpus.path}` "
+                f"{row / self.corpus.space.rate:g} s; run `stepsight caption {self.corpus}` "
                 "with the same protocol and horizons"
             )
         return np.array([self.vectors[str(phrase)] for phrase in phrases], np.float32)
@@ -136,35 +141,50 @@ def text_source(
     )
 
 
-def caption_frames(captions: Captions, frames: Collection[Frame], source: TextSource) -> Captioned:
-    """Caption the frames that have no caption yet, storing each batch as it is done."""
-    corpus = captions.corpus
-    wanted = defaultdict(list)
-    for name, row in sorted(set(frames) - captions.phrases.keys()):
-        wanted[name].append(row)
-    total = sum(map(len, wanted.values()))
-    result = Captioned(0, len(frames) - total, [])
-    if wanted and not any(corpus.videos[name].sources for name in wanted):
+def caption_frames(
+    captions: Captions, frames: Collection[Frame], source: TextSource, workers: Workers
+) -> Captioned:
+    """Caption the frames that have no caption yet, storing the batches as they are done."""
+    corpus, wanted = captions.corpus, sorted(set(frames) - captions.phrases.keys())
+    result = Captioned(0, len(frames) - len(wanted), [])
+    if wanted and not any(corpus.videos[name].sources for name, _ in wanted):
         raise StepsightError(
-            f"the corpus {corpus.path} has features but no video files to caption; "
+            f"the corpus {corpus} has features but no video files to caption; "
             "give their folder with --videos, or import captions with --table"
         )
-
-    def pictures() -> Iterator[tuple[Frame, "Image"]]:
-        for name, rows in wanted.items():
-            try:
-                shown = pictures_of(corpus, corpus.videos[name], rows)
-                yield from zip(((name, row) for row in rows), shown)
-            except StepsightError as error:
-                result.skipped.append(str(error))
-
-    pending = pictures()
-    with bar("captioning", total, "frame") as progress:
-        while batch := dict(itertools.islice(pending, _BATCH)):
-            _store(captions, source, dict(zip(batch, source.describe(list(batch.values())))))
-            result.added += len(batch)
-            progress.update(len(batch))
+    batches = [_by_video(corpus, wanted[at : at + _BATCH]) for at in range(0, len(wanted), _BATCH)]
+    job = Job(partial(_describe, source, corpus.space.rate), _files, heavy=True)
+    with bar("captioning", len(wanted), "frame") as progress, _storing(captions, source) as store:
+        for _, (descriptions, unread) in workers.map(job, batches, result.skipped):
+            store(descriptions)
+            result.added += len(descriptions)
+            result.skipped += unread
+            progress.update(len(descriptions))
+    result.skipped = list(dict.fromkeys(result.skipped))
     return result
+
+
+def _by_video(corpus: Corpus, frames: Sequence[Frame]) -> _Batch:
+    rows = defaultdict(list)
+    for name, row in frames:
+        rows[name].append(row)
+    return [(corpus.videos[name], rows[name]) for name in rows]
+
+
+def _files(batch: _Batch) -> list[Path]:
+    return [Path(file) for video, _ in batch for file in video.sources]
+
+
+def _describe(source: TextSource, rate: float, batch: _Batch) -> tuple[dict[Frame, str], list[str]]:
+    """A sentence for each frame, and a message for each video that could not be read."""
+    pictures, unread = {}, []
+    for video, rows in batch:
+        try:
+            for row, picture in zip(rows, _pictures_of(video, rows, rate)):
+                pictures[video.name, row] = picture
+        except StepsightError as error:
+            unread.append(str(error))
+    return dict(zip(pictures, source.describe(list(pictures.values())) if pictures else ())), unread
 
 
 def import_captions(captions: Captions, path: Path, source: TextSource) -> Captioned:
@@ -181,14 +201,13 @@ def import_captions(captions: Captions, path: Path, source: TextSource) -> Capti
         if at > video.rows + _NEAR_SECONDS * rate:
             raise row.error(f"{row.time('time'):g} s is past the end of {name}")
         descriptions[name, min(at, video.rows - 1)] = row.text("caption")
-    if descriptions:
-        _store(captions, source, descriptions)
+    with _storing(captions, source) as store:
+        store(descriptions)
     return Captioned(len(descriptions), 0, list(unknown.values()))
 
 
-def pictures_of(corpus: Corpus, video: Video, rows: Sequence[int]) -> Iterator["Image"]:
+def _pictures_of(video: Video, rows: Sequence[int], rate: float) -> Iterator["Image"]:
     """The pictures behind some ascending rows of a stored video."""
-    from stepsight.corpus.sources import Source
     from stepsight.media.picture import read_picture
     from stepsight.media.video import frames_at
 
@@ -197,35 +216,66 @@ def pictures_of(corpus: Corpus, video: Video, rows: Sequence[int]) -> Iterator["
         raise UnreadableFileError(
             files[0] if files else video.name, "its video file is not at hand"
         )
-    if (
-        video.kind != "features"
-        and Source("", video.kind, files).fingerprint() != video.fingerprint
-    ):
+    stamps = tuple((stat.st_mtime_ns, stat.st_size) for stat in map(Path.stat, files))
+    if video.kind != "features" and _fingerprint(video.kind, files, stamps) != video.fingerprint:
         raise UnreadableFileError(files[0], "it has changed since it was added")
     if video.kind == "stills":
         return (read_picture(files[row]) for row in rows)
-    return frames_at(files[0], [row / corpus.space.rate for row in rows], slack=_NEAR_SECONDS)
+    return frames_at(files[0], [row / rate for row in rows], slack=_NEAR_SECONDS)
 
 
-def _store(captions: Captions, source: TextSource, descriptions: dict[Frame, str]) -> None:
-    phrases = {frame: verb_phrase(text) for frame, text in descriptions.items()}
-    new = sorted(set(phrases.values()) - captions.vectors.keys())
-    vectors = dict(zip(new, source.embed(new))) if new else {}
-    with transaction(captions.corpus.path, write=True) as db:
-        if captions.supersedes:
-            db.execute("DELETE FROM captions")
-            db.execute("DELETE FROM phrases")
-        elif get_setting(db, "text") not in (None, asdict(source)):
-            raise StepsightError(f"another run is captioning {captions.corpus.path} differently")
-        put_setting(db, "text", asdict(source))
+@lru_cache(maxsize=1)
+def _fingerprint(kind: Kind, files: tuple[Path, ...], stamps: object) -> str:
+    """A video that spans several batches is hashed once, unless its `stamps` change."""
+    return Source("", kind, files).fingerprint()
+
+
+@contextmanager
+def _storing(
+    captions: Captions, source: TextSource
+) -> Iterator[Callable[[dict[Frame, str]], None]]:
+    """Takes batches of descriptions, embeds their phrases, and stores both."""
+
+    def commit(batches: list["_Described"]) -> None:
+        update(captions.corpus.path, lambda db: _put(db, captions, source, batches))
+        captions.supersedes = False
+
+    def store(descriptions: dict[Frame, str]) -> None:
+        if not descriptions:
+            return
+        phrases = {frame: verb_phrase(text) for frame, text in descriptions.items()}
+        new = sorted({phrase for phrase in phrases.values() if phrase not in captions.vectors})
+        vectors = dict(zip(new, source.embed(new))) if new else {}
+        enter(_Described(descriptions, phrases, vectors))
+        captions.vectors.update(vectors)
+        captions.phrases.update(phrases)
+
+    with committing(commit) as enter:
+        yield store
+
+
+@dataclass(frozen=True)
+class _Described:
+    descriptions: dict[Frame, str]
+    phrases: dict[Frame, str]
+    new_vectors: dict[str, Array]
+
+
+def _put(
+    db: sqlite3.Connection, captions: Captions, source: TextSource, batches: list[_Described]
+) -> None:
+    if captions.supersedes:
+        db.execute("DELETE FROM captions")
+        db.execute("DELETE FROM phrases")
+    elif get_setting(db, "text") not in (None, asdict(source)):
+        raise StepsightError(f"another run is captioning {captions.corpus} differently")
+    put_setting(db, "text", asdict(source))
+    for batch in batches:
         db.executemany(
             "REPLACE INTO phrases VALUES (?, ?)",
-            [(phrase, vector.astype("<f2").tobytes()) for phrase, vector in vectors.items()],
+            [(phrase, row.astype("<f2").tobytes()) for phrase, row in batch.new_vectors.items()],
         )
         db.executemany(
             "REPLACE INTO captions VALUES (?, ?, ?, ?)",
-            [(*frame, descriptions[frame], phrase) for frame, phrase in phrases.items()],
+            [(*at, batch.descriptions[at], phrase) for at, phrase in batch.phrases.items()],
         )
-    captions.supersedes = False
-    captions.vectors.update(vectors)
-    captions.phrases.update(phrases)

@@ -1,9 +1,10 @@
 """Saving one video's corrected labels, unless someone else has changed them meanwhile."""
 
+import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from stepsight.corpus.catalogue import transaction
+from stepsight.corpus.catalogue import update
 from stepsight.corpus.labels import put_labels
 from stepsight.corpus.store import Corpus, Video
 from stepsight.errors import StepsightError
@@ -27,9 +28,9 @@ def save_labels(
     """Replace a video's labels, given in seconds, if their `revision` is still `based_on`."""
     if not tidy(task):
         raise StepsightError("the task needs a name")
-    with transaction(folder, write=True) as db:
-        # No other writer can come between this reading and the commit.
-        corpus = Corpus.open(folder)
+
+    def save(db: sqlite3.Connection) -> None:
+        corpus = Corpus.read(folder, db, [name])
         if name not in corpus.videos:
             raise StepsightError(f"the corpus has no video {name!r}")
         video, rate = corpus.videos[name], corpus.space.rate
@@ -39,6 +40,8 @@ def save_labels(
         ordered = sorted(steps, key=lambda one: (one.start, one.end))
         checked = tuple(_checked(one, video.rows / rate, unit) for one in ordered)
         put_labels(db, {name: Labels(tidy(task), checked)}, seed=0)
+
+    update(folder, save)
 
 
 def _checked(label: Segment, seconds: float, unit: float) -> Segment:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from stepsight.corpus.catalogue import put_setting, transaction
-from stepsight.corpus.ingest import Added, AddOptions, ingest
+from stepsight.cluster import workers_at
+from stepsight.corpus.added import Added
+from stepsight.corpus.catalogue import put_setting, update
+from stepsight.corpus.ingest import AddOptions, ingest
 from stepsight.corpus.paprika import import_video_folders
 from stepsight.corpus.sources import Source, find_files
 from stepsight.corpus.store import Corpus
@@ -32,17 +34,20 @@ def import_benchmark(
     videos: Path | str | None = None,
     encoder: str | None = None,
     rate: float | None = None,
+    cluster: str | None = None,
 ) -> Added:
     """Import "crosstask", "coin", "niv" or "howto100m" from the label files under `root`.
 
     Features come from `features`, or from the release's usual folder, as one file for each video
     or in Paprika's layout, which states its own rate. Video files, from
     `videos` or root/videos, are embedded if there are no features and else kept for captions.
-    The result's `labels_without_video` names the listed videos that have no file.
+    The result's `labels_without_video` names the listed videos that have no file. `cluster` is
+    the address of a Ray cluster to do the work on.
     """
     root, corpus = Path(root), Path(corpus)
     if name == "howto100m":
-        return _import_howto100m(existing(root), corpus, existing(features or root), encoder)
+        folders, labels = _howto100m(existing(root), existing(features or root))
+        return _named(corpus, name, import_video_folders(corpus, folders, labels, encoder, cluster))
     listed = read_benchmark(name, root)
     usual = next((root / sub for sub in _FEATURE_FOLDERS if (root / sub).is_dir()), None)
     if nested := video_folders(Path(features or usual or root)):
@@ -52,7 +57,7 @@ def import_benchmark(
                 f"{features or root}: no folder here is named after a {name} video"
             )
         labels = {video.name: video.labels for video in listed}
-        return _named(corpus, name, import_video_folders(corpus, folders, labels, encoder))
+        return _named(corpus, name, import_video_folders(corpus, folders, labels, encoder, cluster))
     feature_files = _by_stem(Path(features) if features else usual, FEATURE_SUFFIXES)
     beside = root / "videos" if (root / "videos").is_dir() else None
     video_files = _by_stem(Path(videos) if videos else beside, VIDEO_SUFFIXES)
@@ -68,10 +73,12 @@ def import_benchmark(
             f"as {listed[0].aliases[0]}.npy; give their folder with --features or --videos"
         )
     table = StepTable({video.name: video.labels for video in listed})
-    return _named(corpus, name, ingest(corpus, sources, table, AddOptions(encoder, rate)))
+    with workers_at(cluster) as workers:
+        added = ingest(corpus, sources, table, AddOptions(encoder, rate), workers)
+    return _named(corpus, name, added)
 
 
-def _import_howto100m(root: Path, corpus: Path, features: Path, encoder: str | None) -> Added:
+def _howto100m(root: Path, features: Path) -> tuple[dict[str, Path], dict[str, Labels]]:
     """Its videos serve for pre-training alone, so none is set aside for testing."""
     if not (folders := video_folders(features)):
         raise StepsightError(f"{features}: no feats/VIDEO/video.npy or VIDEO/video.npy here")
@@ -80,13 +87,12 @@ def _import_howto100m(root: Path, corpus: Path, features: Path, encoder: str | N
         for video, task in read_video_tasks(root).items()
         if video in folders
     }
-    return _named(corpus, "howto100m", import_video_folders(corpus, folders, labels, encoder))
+    return folders, labels
 
 
 def _named(corpus: Path, name: str, result: Added) -> Added:
     if result.added or result.unchanged:
-        with transaction(corpus, write=True) as db:
-            put_setting(db, "benchmark", name)
+        update(corpus, lambda db: put_setting(db, "benchmark", name))
     return result
 
 
@@ -105,8 +111,8 @@ def attach_videos(corpus: Corpus, folder: Path) -> Corpus:
     ]
     if not found:
         raise StepsightError(f"{folder}: no video file here is named after a video of the corpus")
-    with transaction(corpus.path, write=True) as db:
-        db.executemany("UPDATE videos SET sources = ? WHERE name = ?", found)
+    query = "UPDATE videos SET sources = ? WHERE name = ?"
+    update(corpus.path, lambda db: db.executemany(query, found))
     return Corpus.open(corpus.path)
 
 

@@ -4,43 +4,42 @@ import hashlib
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from functools import cache
 
 from stepsight.corpus.store import stored_labels
 from stepsight.formats.step_table import UNNAMED_TASK
-from stepsight.types import DEFAULT_SPLIT, Labels, Segment
+from stepsight.types import DEFAULT_SPLIT, Labels
 
 TEST_SHARE = 0.25
 
 
 def put_labels(db: sqlite3.Connection, labels: Mapping[str, Labels], seed: int) -> None:
     """Replace the named videos' labels. A video keeps its task and side unless given others."""
-    stored = stored_labels(db)
-    spellings: dict[str, str] = {}
-    task_spellings: dict[str, str] = {}
-    kept = {name: known for name, known in stored.items() if name not in labels}
-    for name, known in (kept | dict(labels)).items():
-        task = stored[name].task if known.task == UNNAMED_TASK and name in stored else known.task
-        task = task_spellings.setdefault(task.casefold(), task)
-        steps = tuple(
-            Segment(spellings.setdefault(one.step.casefold(), one.step), one.start, one.end)
-            for one in known.steps
-        )
-        earlier = stored[name].splits if name in stored else {}
-        kept[name] = Labels(task, steps, earlier | known.splits)
-
-    fingerprints = dict(db.execute("SELECT name, fingerprint FROM videos"))
-    for name, known in _with_sides(kept, fingerprints, seed).items():
-        if known != stored.get(name):
-            db.execute(
-                "REPLACE INTO labels VALUES (?, ?, ?)", (name, known.task, json.dumps(known.splits))
-            )
+    stored, replaced = stored_labels(db, labels), (json.dumps(list(labels)),)
+    others = "WHERE video NOT IN (SELECT value FROM json_each(?))"
+    spell_task = _speller(db.execute(f"SELECT DISTINCT task FROM labels {others}", replaced))
+    spell_step = _speller(db.execute(f"SELECT DISTINCT step FROM steps {others}", replaced))
+    for name, given in labels.items():
+        earlier = stored.get(name)
+        task = spell_task(earlier.task if earlier and given.task == UNNAMED_TASK else given.task)
+        splits = (earlier.splits if earlier else {}) | given.splits
+        if not earlier or (earlier.task, earlier.splits) != (task, splits):
+            db.execute("REPLACE INTO labels VALUES (?, ?, ?)", (name, task, json.dumps(splits)))
+        steps = [(spell_step(one.step), one.start, one.end) for one in given.steps]
+        if not earlier or steps != [(one.step, one.start, one.end) for one in earlier.steps]:
             db.execute("DELETE FROM steps WHERE video = ?", (name,))
             db.executemany(
                 "INSERT INTO steps VALUES (?, ?, ?, ?, ?)",
-                [(name, at, one.step, one.start, one.end) for at, one in enumerate(known.steps)],
+                [(name, at, *step) for at, step in enumerate(steps)],
             )
+    _give_sides(db, seed)
+
+
+def _speller(known: sqlite3.Cursor) -> Callable[[str], str]:
+    """Spells a text as it was first seen, whatever its case."""
+    spellings = {text.casefold(): text for (text,) in reversed(known.fetchall())}
+    return cache(lambda text: spellings.setdefault(text.casefold(), text))
 
 
 def shuffled_key(name: str, seed: int) -> bytes:
@@ -48,29 +47,28 @@ def shuffled_key(name: str, seed: int) -> bytes:
     return hashlib.sha256(f"{seed}:{name}".encode()).digest()
 
 
-def _with_sides(
-    labels: dict[str, Labels], fingerprints: Mapping[str, str], seed: int
-) -> dict[str, Labels]:
+def _give_sides(db: sqlite3.Connection, seed: int) -> None:
     """Give stored videos with no split a side, so that a quarter of each task is for testing."""
-    by_task = defaultdict(list)
-    for name in sorted(labels.keys() & fingerprints, key=lambda name: shuffled_key(name, seed)):
-        by_task[labels[name].task].append(name)
-    # Copies of one recording share a side.
-    sides = {
-        fingerprints[name]: known.splits[DEFAULT_SPLIT]
-        for name, known in labels.items()
-        if name in fingerprints and DEFAULT_SPLIT in known.splits
-    }
-    result = dict(labels)
-    for names in by_task.values():
-        recordings = {fingerprints[name] for name in names}
+    labelled = "FROM labels JOIN videos ON name = video"
+    if not db.execute(f"SELECT 1 {labelled} WHERE splits = '{{}}'").fetchone():
+        return
+    by_task: dict[str, dict[str, str]] = defaultdict(dict)
+    sides, unsplit = {}, set()  # copies of one recording share a side
+    for name, task, splits, fingerprint in db.execute(
+        f"SELECT video, task, splits, fingerprint {labelled} ORDER BY video"
+    ):
+        by_task[task][name] = fingerprint
+        if not (own := json.loads(splits)):
+            unsplit.add(name)
+        elif DEFAULT_SPLIT in own:
+            sides[fingerprint] = own[DEFAULT_SPLIT]
+    for fingerprints in by_task.values():
+        recordings = set(fingerprints.values())
         wanted = int(TEST_SHARE * (len(recordings) + 1))
         wanted -= sum(sides.get(recording) == "test" for recording in recordings)
-        for name in names:
-            if labels[name].splits:
-                continue
+        for name in sorted(unsplit & fingerprints.keys(), key=lambda one: shuffled_key(one, seed)):
             if fingerprints[name] not in sides:
                 sides[fingerprints[name]] = "test" if wanted > 0 else "train"
                 wanted -= 1
-            result[name] = replace(labels[name], splits={DEFAULT_SPLIT: sides[fingerprints[name]]})
-    return result
+            splits = json.dumps({DEFAULT_SPLIT: sides[fingerprints[name]]})
+            db.execute("UPDATE labels SET splits = ? WHERE video = ?", (splits, name))

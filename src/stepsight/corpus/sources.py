@@ -1,14 +1,18 @@
 """The files that a video's rows come from."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from stepsight.corpus.store import Kind
-from stepsight.errors import StepsightError
+from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import digest, existing
 from stepsight.formats.features import FEATURE_SUFFIXES, as_rows, read_array
+from stepsight.formats.paprika import read_sub_clips
 from stepsight.formats.tables import tidy
 from stepsight.media import VIDEO_SUFFIXES
 from stepsight.types import Array, FeatureSpace
@@ -19,7 +23,8 @@ class Source:
     """A video file, a feature file, or an ordered set of pictures.
 
     `pixels` is the video that a feature file was made from, if it is at hand for captions.
-    A `columnwise` feature file is stored as (dimension, rows).
+    A `columnwise` feature file is stored as (dimension, rows), and a `folded` one as
+    (segments, sub-clips, dimension).
     """
 
     name: str
@@ -27,6 +32,7 @@ class Source:
     paths: tuple[Path, ...]
     pixels: Path | None = None
     columnwise: bool = False
+    folded: bool = False
 
     @classmethod
     def of(cls, path: Path, name: str | None = None) -> "Source":
@@ -37,7 +43,12 @@ class Source:
         return str(self.paths[0])
 
     def fingerprint(self) -> str:
-        return hashlib.sha256("".join(map(digest, self.paths)).encode()).hexdigest()[:32]
+        """A hash of its files. A folded file has that of a plain file of the same rows."""
+        try:
+            digests = [_npy_digest(self.stored_rows())] if self.folded else map(digest, self.paths)
+            return hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
+        except OSError as error:
+            raise UnreadableFileError(error.filename, error.strerror) from error
 
     def pixel_files(self) -> list[str]:
         paths = self.paths if self.kind != "features" else [self.pixels] if self.pixels else []
@@ -45,6 +56,8 @@ class Source:
 
     def stored_rows(self) -> Array:
         """(rows, dimension) of a feature file."""
+        if self.folded:
+            return read_sub_clips(self.paths[0])
         array = read_array(self.paths[0])
         return as_rows(array.T if self.columnwise else array, self)
 
@@ -60,6 +73,11 @@ class Source:
         if self.kind == "stills":
             return encoder_for(space, self).embed(map(read_picture, self.paths))
         return embed_file(self.paths[0], space)
+
+
+def _npy_digest(rows: Array) -> str:
+    np.save(file := io.BytesIO(), rows)
+    return hashlib.sha256(file.getbuffer()).hexdigest()
 
 
 def find_files(folder: Path, suffixes: frozenset[str]) -> Iterator[Path]:

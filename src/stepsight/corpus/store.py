@@ -4,7 +4,9 @@ import json
 import sqlite3
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, Literal
@@ -13,6 +15,8 @@ import numpy as np
 
 from stepsight.corpus.catalogue import FORMAT_VERSION, get_setting, transaction
 from stepsight.errors import StepsightError
+from stepsight.files import replacing
+from stepsight.storage import Folder, Store, store_at
 from stepsight.types import DEFAULT_SPLIT, Array, FeatureSpace, Labels, Segment
 
 Kind = Literal["video", "features", "stills"]
@@ -39,7 +43,10 @@ class Video:
 
 @dataclass(frozen=True)
 class Corpus:
-    """The state of a corpus folder at the moment it was opened."""
+    """The state of a corpus at the moment it was opened.
+
+    `path` is its folder or, if it is in a bucket, its mirror here. `str` gives its address.
+    """
 
     path: Path
     space: FeatureSpace
@@ -49,16 +56,20 @@ class Corpus:
 
     @classmethod
     def open(cls, path: Path | str) -> "Corpus":
-        """Read the catalogue. Features stay on disk."""
-        with transaction(Path(path)) as db:
-            space = stored_space(db)
-            labels = stored_labels(db)
-            benchmark = get_setting(db, "benchmark")
-            rows = db.execute("SELECT * FROM videos ORDER BY name").fetchall()
-        if space is None:
-            raise StepsightError(f"the corpus {path} has no videos yet")
-        videos = {}
-        for name, count, fingerprint, kind, sources in rows:
+        """Read the catalogue of a folder or of s3://BUCKET/PREFIX. Features stay where they are."""
+        with transaction(path) as db:
+            return cls.read(path, db)
+
+    @classmethod
+    def read(
+        cls, path: Path | str, db: sqlite3.Connection, only: Collection[str] | None = None
+    ) -> "Corpus":
+        """The corpus as a transaction sees it, with all its videos or `only` some."""
+        store = store_at(path)
+        if (space := stored_space(db)) is None:
+            raise StepsightError(f"the corpus {store} has no videos yet")
+        labels, videos = stored_labels(db, only), {}
+        for name, count, fingerprint, kind, sources in _rows_of(db, "videos", "name", only):
             known = labels.pop(name, None)
             labelled = (
                 (known.task, _clamp(known, kind, count / space.rate), known.splits) if known else ()
@@ -66,16 +77,26 @@ class Corpus:
             videos[name] = Video(
                 name, count, fingerprint, kind, tuple(json.loads(sources)), *labelled
             )
-        return cls(Path(path), space, videos, tuple(labels), benchmark)
+        return cls(store.folder, space, videos, tuple(labels), get_setting(db, "benchmark"))
+
+    @cached_property
+    def store(self) -> Store:
+        return store_at(self.path)
+
+    def __str__(self) -> str:
+        return str(self.store)
 
     def features(self, video: Video) -> Array:
         """(rows, dimension), memory-mapped. Writing to it never reaches the file."""
-        file = feature_file(self.path, video.fingerprint)
+        return self.rows_in(self.store.fetch(array_name("features", video.fingerprint)), video)
+
+    def rows_in(self, file: Path, video: Video) -> Array:
+        """`features`, from a copy of the video's file."""
         try:
             rows: Array = np.load(file, mmap_mode="c")
         except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
             raise StepsightError(
-                f"the corpus {self.path} is damaged: the features of {video.name} are "
+                f"the corpus {self} is damaged: the features of {video.name} are "
                 f"unreadable ({error}); add it again with --replace"
             ) from error
         return rows
@@ -85,11 +106,11 @@ class Corpus:
         names = sorted({name for video in self.videos.values() for name in video.splits})
         if not names:
             raise StepsightError(
-                f"the corpus {self.path} has no labels; add some with `stepsight add --steps`"
+                f"the corpus {self} has no labels; add some with `stepsight add --steps`"
             )
         if split not in names:
             raise StepsightError(
-                f"the corpus {self.path} has no split {split!r}, only {', '.join(names)}"
+                f"the corpus {self} has no split {split!r}, only {', '.join(names)}"
             )
         return [video for video in self.videos.values() if video.splits.get(split) in sides]
 
@@ -109,7 +130,8 @@ class Corpus:
             "seconds": round(sum(video.rows for video in videos) / self.space.rate),
             "distinct_steps": len({(v.task, label.step) for v in videos for label in v.steps}),
             "unlabelled_videos": sum(not video.steps for video in videos),
-            "label_next": worth_labelling(self),
+            # The advice reads hundreds of videos, which is slow from a bucket.
+            "label_next": worth_labelling(self) if isinstance(self.store, Folder) else [],
             "warnings": training_hazards(self),
             "labels_without_video": list(self.labels_without_video),
             "splits": {split: dict(sorted(sides.items())) for split, sides in splits.items()},
@@ -119,8 +141,17 @@ class Corpus:
         }
 
 
-def feature_file(folder: Path, fingerprint: str) -> Path:
-    return folder / "features" / fingerprint[:2] / f"{fingerprint}.npy"
+def array_name(kind: Literal["features", "subtitles"], fingerprint: str) -> str:
+    return f"{kind}/{fingerprint[:2]}/{fingerprint}.npy"
+
+
+def feature_file(corpus: Path, fingerprint: str) -> Path:
+    return store_at(corpus).fetch(array_name("features", fingerprint))
+
+
+def put_array(corpus: str, name: str, rows: Array) -> None:
+    with store_at(corpus).putting(name) as path, replacing(path) as file:
+        np.save(file, rows)
 
 
 def checksum(rows: Array) -> int:
@@ -132,16 +163,23 @@ def stored_space(db: sqlite3.Connection) -> FeatureSpace | None:
     return FeatureSpace(**space) if space else None
 
 
-def stored_labels(db: sqlite3.Connection) -> dict[str, Labels]:
+def stored_labels(db: sqlite3.Connection, only: Collection[str] | None = None) -> dict[str, Labels]:
+    """The labels of all videos, or of `only` these."""
     steps = defaultdict(list)
-    for video, *segment in db.execute(
-        "SELECT video, step, start, end FROM steps ORDER BY video, position"
-    ):
-        steps[video].append(Segment(*segment))
+    for video, _, step, start, end in _rows_of(db, "steps", "video", only, then=", position"):
+        steps[video].append(Segment(step, start, end))
     return {
         video: Labels(task, tuple(steps[video]), json.loads(splits))
-        for video, task, splits in db.execute("SELECT * FROM labels ORDER BY video")
+        for video, task, splits in _rows_of(db, "labels", "video", only)
     }
+
+
+def _rows_of(
+    db: sqlite3.Connection, table: str, key: str, only: Collection[str] | None, then: str = ""
+) -> sqlite3.Cursor:
+    among = "" if only is None else f"WHERE {key} IN (SELECT value FROM json_each(?))"
+    names = () if only is None else (json.dumps(list(only)),)
+    return db.execute(f"SELECT * FROM {table} {among} ORDER BY {key}{then}", names)
 
 
 def _clamp(labels: Labels, kind: Kind, seconds: float) -> tuple[Segment, ...]:

@@ -1,17 +1,18 @@
 """What is said in a corpus's videos: subtitle text, or its imported embeddings."""
 
 import hashlib
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from stepsight.corpus.catalogue import transaction
-from stepsight.corpus.ingest import Added
+from stepsight.corpus.added import Added
+from stepsight.corpus.catalogue import committing, transaction, update
 from stepsight.corpus.sources import find_files
-from stepsight.corpus.store import Corpus, Video
+from stepsight.corpus.store import Corpus, Video, array_name
 from stepsight.errors import StepsightError, UnreadableFileError
-from stepsight.files import existing, replacing
+from stepsight.files import existing
 from stepsight.formats.subtitles import SUBTITLE_SUFFIXES, read_subtitles
 from stepsight.formats.tables import tidy
 from stepsight.progress import track
@@ -30,9 +31,9 @@ def add_subtitles(corpus: Path | str, paths: Iterable[Path | str]) -> Added:
             raise StepsightError(f"{path}: no .srt or .vtt files in this folder")
         files += found
     result, taken = Added(), dict[str, Path]()
-    with transaction(opened.path, write=True) as db:
+    with committing(lambda videos: update(corpus, lambda db: _put_cues(db, videos))) as enter:
         for file in track(dict.fromkeys(files), "storing subtitles", len(files), "file"):
-            with result.skipping():
+            try:
                 names = map(tidy, (file.stem, Path(file.stem).stem))
                 name = next((name for name in names if name in opened.videos), None)
                 if name is None:
@@ -40,14 +41,22 @@ def add_subtitles(corpus: Path | str, paths: Iterable[Path | str]) -> Added:
                 if name in taken:
                     raise UnreadableFileError(file, f"{taken[name]} is for the same video")
                 cues = read_subtitles(file)
-                db.execute("DELETE FROM subtitles WHERE video = ?", (name,))
-                db.executemany(
-                    "INSERT INTO subtitles VALUES (?, ?, ?, ?, ?)",
-                    [(name, at, cue.step, cue.start, cue.end) for at, cue in enumerate(cues)],
-                )
+            except UnreadableFileError as error:
+                result.skipped.append(str(error))
+            else:
+                enter((name, cues))
                 taken[name] = file
     result.added = list(taken)
     return result
+
+
+def _put_cues(db: sqlite3.Connection, videos: Iterable[tuple[str, list[Segment]]]) -> None:
+    for name, cues in videos:
+        db.execute("DELETE FROM subtitles WHERE video = ?", (name,))
+        db.executemany(
+            "INSERT INTO subtitles VALUES (?, ?, ?, ?, ?)",
+            [(name, at, cue.step, cue.start, cue.end) for at, cue in enumerate(cues)],
+        )
 
 
 def stored_subtitles(corpus: Corpus, video: Video) -> list[Segment]:
@@ -61,18 +70,15 @@ def has_subtitles(corpus: Corpus, videos: Iterable[Video]) -> bool:
     """Whether any of the videos has subtitles, as text or as embeddings."""
     with transaction(corpus.path) as db:
         spoken = {name for (name,) in db.execute("SELECT DISTINCT video FROM subtitles")}
-    return any(one.name in spoken or _embedded_file(corpus, one).exists() for one in videos)
-
-
-def put_embedded_subtitles(corpus: Corpus, video: Video, rows: Array) -> None:
-    """Keep a sentence embedding for each of a video's rows."""
-    with replacing(_embedded_file(corpus, video)) as file:
-        np.save(file, rows)
+    embedded = corpus.store.versions("subtitles")
+    return any(
+        one.name in spoken or array_name("subtitles", one.fingerprint) in embedded for one in videos
+    )
 
 
 def embedded_subtitles(corpus: Corpus, video: Video) -> Array | None:
     """(rows, width), if the video was imported with them."""
-    file = _embedded_file(corpus, video)
+    file = corpus.store.fetch(array_name("subtitles", video.fingerprint))
     return np.load(file, mmap_mode="r") if file.exists() else None
 
 
@@ -82,10 +88,6 @@ def subtitles_identity(corpus: Corpus) -> str:
     with transaction(corpus.path) as db:
         for cue in db.execute("SELECT * FROM subtitles ORDER BY video, position"):
             hashed.update(repr(cue).encode())
-    for file in sorted((corpus.path / "subtitles").glob("*/*.npy")):
-        hashed.update(f"{file.name} {file.stat().st_mtime_ns}".encode())
+    for name, version in sorted(corpus.store.versions("subtitles").items()):
+        hashed.update(f"{Path(name).name} {version}".encode())
     return hashed.hexdigest()
-
-
-def _embedded_file(corpus: Corpus, video: Video) -> Path:
-    return corpus.path / "subtitles" / video.fingerprint[:2] / f"{video.fingerprint}.npy"

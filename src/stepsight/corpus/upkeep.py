@@ -1,13 +1,15 @@
 """Removing videos, renaming steps, and verifying a corpus."""
 
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-from stepsight.corpus.catalogue import transaction
-from stepsight.corpus.store import Corpus, checksum, feature_file
+from stepsight.corpus.catalogue import transaction, update
+from stepsight.corpus.store import Corpus, array_name, checksum
 from stepsight.errors import StepsightError
 from stepsight.formats.tables import named, tidy
 from stepsight.progress import track
+from stepsight.storage import store_at
 
 _BY_VIDEO = {
     "videos": "name",
@@ -21,22 +23,32 @@ _BY_VIDEO = {
 def remove(corpus: Path | str, videos: Iterable[str], *, labels_only: bool = False) -> None:
     """Take videos, or only their labelled steps, out of a corpus. Their source files stay."""
     opened, names = Corpus.open(corpus), [videos] if isinstance(videos, str) else list(videos)
-    if unknown := [
-        name for name in names if name not in {*opened.videos, *opened.labels_without_video}
-    ]:
+    known = {*opened.videos, *opened.labels_without_video}
+    if unknown := [name for name in names if name not in known]:
         raise StepsightError(
-            f"the corpus {corpus} has no video {unknown[0]!r}; nothing was removed"
+            f"the corpus {opened} has no video {unknown[0]!r}; nothing was removed"
         )
-    with transaction(opened.path, write=True) as db:
+
+    def delete(db: sqlite3.Connection) -> None:
         for table in ["steps"] if labels_only else _BY_VIDEO:
             db.executemany(
                 f"DELETE FROM {table} WHERE {_BY_VIDEO[table]} = ?", [(name,) for name in names]
             )
+
+    update(corpus, delete)
+    discard_unused(
+        corpus, {opened.videos[name].fingerprint for name in names if name in opened.videos}
+    )
+
+
+def discard_unused(corpus: Path | str, fingerprints: set[str]) -> None:
+    """Delete the files of those of these recordings that no video has any more."""
+    with transaction(corpus) as db:
         in_use = {fingerprint for (fingerprint,) in db.execute("SELECT fingerprint FROM videos")}
-    for fingerprint in {
-        opened.videos[name].fingerprint for name in names if name in opened.videos
-    } - in_use:
-        feature_file(opened.path, fingerprint).unlink(missing_ok=True)
+    store = store_at(corpus)
+    for fingerprint in fingerprints - in_use:
+        store.delete(array_name("features", fingerprint))
+        store.delete(array_name("subtitles", fingerprint))
 
 
 def rename_step(corpus: Path | str, old: str, new: str, *, task: str | None = None) -> int:
@@ -47,18 +59,22 @@ def rename_step(corpus: Path | str, old: str, new: str, *, task: str | None = No
     folder = Corpus.open(corpus).path
     if not tidy(new):
         raise StepsightError("the new name is empty")
-    with transaction(folder, write=True) as db:
+
+    def rename(db: sqlite3.Connection) -> int:
         pairs = db.execute(
             "SELECT DISTINCT task, step FROM steps JOIN labels USING (video)"
         ).fetchall()
-        task = named(task, [own for own, _ in pairs], "task") if task else None
-        old = named(old, [step for own, step in pairs if task in (None, own)], "step", whole=True)
-        spellings = {step.casefold(): step for _, step in pairs if step != old}
+        within = named(task, [own for own, _ in pairs], "task") if task else None
+        steps = [step for own, step in pairs if within in (None, own)]
+        renamed = named(old, steps, "step", whole=True)
+        spellings = {step.casefold(): step for _, step in pairs if step != renamed}
         return db.execute(
             "UPDATE steps SET step = ?1 WHERE step = ?2 AND "
             "(?3 IS NULL OR video IN (SELECT video FROM labels WHERE task = ?3))",
-            (spellings.get(tidy(new).casefold(), tidy(new)), old, task),
+            (spellings.get(tidy(new).casefold(), tidy(new)), renamed, within),
         ).rowcount
+
+    return update(folder, rename)
 
 
 def verify(corpus: Path | str) -> list[str]:
@@ -72,11 +88,12 @@ def verify(corpus: Path | str) -> list[str]:
         ]
         checksums = dict(db.execute("SELECT fingerprint, checksum FROM checksums"))
     for video in track(opened.videos.values(), "verifying", len(opened.videos), "video"):
-        try:
-            found = checksum(opened.features(video))
-        except StepsightError as error:
-            problems.append(str(error))
-            continue
+        with opened.store.borrowing(array_name("features", video.fingerprint)) as file:
+            try:
+                found = checksum(opened.rows_in(file, video))
+            except StepsightError as error:
+                problems.append(str(error))
+                continue
         if found != checksums.get(video.fingerprint):
             problems.append(
                 f"the features of {video.name} have changed; add it again with --replace"

@@ -16,6 +16,7 @@ from stepsight.formats.procedures import ProcedureFile, read_procedure_file
 from stepsight.graph.construction import construct, graph_videos, identity_of
 from stepsight.graph.settings import GraphSettings
 from stepsight.graph.store import (
+    FILE_NAME,
     BuiltGraph,
     DamagedGraphError,
     GraphInputs,
@@ -36,12 +37,14 @@ def build_graph(
     vectors: Path | str | None = None,
     sentences: Path | str | None = None,
     settings: GraphSettings | Mapping[str, Any] | None = None,
+    cluster: str | None = None,
 ) -> BuiltGraph:
     """The corpus's graph for these procedures and settings, built and stored if need be.
 
     Without `procedures` the stored graph's are used, and so are its settings, but for those
     given as a mapping. `vectors` and `sentences` are files with a row for each written step:
-    to match it with segments, and to merge it with other steps.
+    to match it with segments, and to merge it with other steps. `cluster` is the address of a Ray
+    cluster to score the segments on.
     """
     opened = Corpus.open(corpus)
     stored, skipped = None, {}
@@ -60,28 +63,31 @@ def build_graph(
     files = {"vectors": vectors, "sentences": sentences}
     supplied = {name: _rows_for(Path(file), read) for name, file in files.items() if file}
     inputs = GraphInputs(inputs.procedures, settings, inputs.supplied | supplied)
-    built = current_graph(opened, inputs, stored)
+    built = current_graph(opened, inputs, stored, cluster)
     return replace(built, derived=built.derived | skipped)
 
 
 def require_graph(corpus: Corpus) -> BuiltGraph:
     """The stored graph, current or not."""
-    if not graph_file(corpus.path).exists():
+    if not (file := graph_file(corpus.path)).exists():
         raise StepsightError(
-            f"the corpus {corpus.path} has no graph; make one with "
-            f"`stepsight graph {corpus.path} --procedures FILE`"
+            f"the corpus {corpus} has no graph; make one with "
+            f"`stepsight graph {corpus} --procedures FILE`"
         )
-    return load_graph(graph_file(corpus.path))
+    return load_graph(file)
 
 
-def current_graph(corpus: Corpus, inputs: GraphInputs, stored: BuiltGraph | None) -> BuiltGraph:
+def current_graph(
+    corpus: Corpus, inputs: GraphInputs, stored: BuiltGraph | None, cluster: str | None = None
+) -> BuiltGraph:
     """`stored` if it was made from these inputs and the corpus as it is now; else a new one."""
     if stored:
         if stored.identity == identity_of(corpus, graph_videos(corpus, inputs.settings), inputs):
             return stored
         log.warning("the stored graph is of other videos, steps or settings; building it again")
-    built = construct(corpus, inputs, embeddings_folder(corpus.path))
-    save_graph(built, graph_file(corpus.path))
+    built = construct(corpus, inputs, embeddings_folder(corpus.path), cluster)
+    with corpus.store.putting(FILE_NAME) as file:
+        save_graph(built, file)
     return built
 
 

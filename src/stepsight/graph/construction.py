@@ -5,26 +5,29 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from stepsight import limits
+from stepsight.cluster import workers_at
 from stepsight.corpus import Corpus, Video
 from stepsight.errors import StepsightError
 from stepsight.files import short_hash
-from stepsight.graph import edges, vectors
+from stepsight.graph import edges, nodes, vectors
 from stepsight.graph.knowledge import Graph, SegmentIndex
 from stepsight.graph.labels import pseudo_labels
-from stepsight.graph.matching import TOP, Matches, match
-from stepsight.graph.nodes import cluster
+from stepsight.graph.matching import TOP, Matches
 from stepsight.graph.ranking import MOST_IDS, Ranked
+from stepsight.graph.scoring import Scoring
 from stepsight.graph.settings import GraphSettings
 from stepsight.graph.store import FORMAT_VERSION, BuiltGraph, GraphInputs
 from stepsight.protocols.folds import hold_out
 from stepsight.protocols.segments import rows_per_segment, segment_means
-from stepsight.types import Array
+from stepsight.storage import store_at
+from stepsight.types import Array, FeatureSpace
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +49,7 @@ def graph_videos(corpus: Corpus, settings: GraphSettings) -> list[Video]:
             bare = replace(video, task=None, steps=())
             chosen.setdefault(video.fingerprint, bare if video.fingerprint in spared else video)
     if not chosen:
-        raise StepsightError(
-            f"every video of {corpus.path} is a test video; add some to learn from"
-        )
+        raise StepsightError(f"every video of {corpus} is a test video; add some to learn from")
     return sorted(chosen.values(), key=lambda video: video.name)
 
 
@@ -71,7 +72,9 @@ def segments_of(corpus: Corpus, videos: Sequence[Video], seconds: float) -> Iter
         yield segment_means(corpus.features(video), size)
 
 
-def construct(corpus: Corpus, inputs: GraphInputs, cache: Path) -> BuiltGraph:
+def construct(
+    corpus: Corpus, inputs: GraphInputs, cache: Path, cluster: str | None = None
+) -> BuiltGraph:
     """Make the graph in memory. Text embeddings are kept in the folder `cache`."""
     settings, procedures = inputs.settings, inputs.procedures
     videos = graph_videos(corpus, settings)
@@ -84,11 +87,13 @@ def construct(corpus: Corpus, inputs: GraphInputs, cache: Path) -> BuiltGraph:
     if source == "supplied":
         vectors.refuse_sentences(corpus, steps.vectors, sentences)
     node_of = (
-        np.arange(len(texts)) if sentences is None else cluster(sentences, settings.merge_distance)
+        np.arange(len(texts))
+        if sentences is None
+        else nodes.cluster(sentences, settings.merge_distance)
     )
 
     index = _index(corpus, videos, settings.segment_seconds)
-    matches, threshold = _matches(corpus, videos, settings, steps, node_of, len(index))
+    matches, threshold = _matches(corpus, videos, settings, steps, node_of, index, cluster)
     edge_threshold = settings.edge_threshold or edges.derived_edge_threshold(len(index))
     matched = edges.edge_matches(matches, settings.edge_matches, threshold)
     seen = edges.video_edges(matched, index.starts, edge_threshold)
@@ -144,7 +149,8 @@ def _matches(
     settings: GraphSettings,
     steps: vectors.StepVectors,
     node_of: Array,
-    count: int,
+    index: SegmentIndex,
+    cluster: str | None,
 ) -> tuple[Matches, float]:
     """The matches, and the threshold that was used."""
     threshold, seconds = settings.match_threshold, settings.segment_seconds
@@ -153,22 +159,36 @@ def _matches(
         sample = np.concatenate(list(map(steps.centred, segments_of(corpus, some, seconds))))
         stride = math.ceil(len(sample) * len(node_of) / _SAMPLED_SCORES)
         threshold = steps.derived_threshold(sample[::stride])
-    segments = map(steps.centred, segments_of(corpus, videos, seconds))
-    matches = match(segments, count, steps.vectors, node_of, threshold)
+    segments = partial(_centred_segments, str(corpus), corpus.space, seconds, steps)
+    scoring = Scoring(str(corpus), segments, steps.vectors, node_of, threshold)
+    with workers_at(cluster) as workers:
+        matches = scoring.run(videos, index.starts, workers)
     if not matches.above.nnz:
         needed = f"above {threshold:.3g}" if math.isfinite(threshold) else "a positive one"
         raise StepsightError(
-            f"no segment of {corpus.path} matches any written step: the best score is "
+            f"no segment of {corpus} matches any written step: the best score is "
             f"{matches.step_scores.max():.3g}, and a match needs {needed}. Check that the "
             "procedures describe these videos and that the step vectors are of the same encoder"
         )
     return matches, threshold
 
 
-def _best_segments(matches: Matches, nodes: int, threshold: float) -> tuple[Array, Array]:
+def _centred_segments(
+    address: str,
+    space: FeatureSpace,
+    seconds: float,
+    steps: vectors.StepVectors,
+    videos: Sequence[Video],
+) -> Iterator[Array]:
+    """A worker is sent the corpus's address, and not its whole catalogue."""
+    corpus = Corpus(store_at(address).folder, space, {})
+    return map(steps.centred, segments_of(corpus, videos, seconds))
+
+
+def _best_segments(matches: Matches, node_count: int, threshold: float) -> tuple[Array, Array]:
     """Of the segments that have a node among their three and above the threshold, the best."""
     sure = matches.node_scores > threshold
     places = (matches.nodes[sure].astype(np.int32), sure.nonzero()[0])
-    scores = sparse.coo_array((matches.node_scores[sure], places), (nodes, len(sure)))
+    scores = sparse.coo_array((matches.node_scores[sure], places), (node_count, len(sure)))
     best = Ranked.of_rows(scores, TOP)
     return best.ids[:-1], best.scores[:-1]

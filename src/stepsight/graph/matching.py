@@ -55,32 +55,43 @@ def match(
     segments: Iterable[Array], count: int, vectors: Array, node_of: Array, threshold: float
 ) -> Matches:
     """Score `count` segments, given in parts, by their dot products with the steps' `vectors`."""
-    scorer = _Scorer(vectors, node_of)
-    steps, nodes = (np.empty((count, TOP), id_type(len(vectors))) for _ in range(2))
+    scorer = Scorer(vectors, node_of)
+    blocks = (scorer.matches(block, threshold) for block in reblocked(segments, scorer.block))
+    return joined(blocks, count, len(vectors), threshold)
+
+
+def joined(blocks: Iterable[Matches], count: int, step_count: int, threshold: float) -> Matches:
+    """The matches of `count` segments, from those of their blocks."""
+    steps, nodes = (np.empty((count, TOP), id_type(step_count)) for _ in range(2))
     step_scores, node_scores = (np.empty((count, TOP), np.float32) for _ in range(2))
     above: list[sparse.csr_array] = []
     done = stored = 0
     with bar("matching", count, "segment") as progress:
-        for block in reblocked(segments, scorer.block):
-            at, done = slice(done, done + len(block)), done + len(block)
-            scores = scorer.scores(block)
-            peaks = scores.amax(1)
-            steps[at], step_scores[at] = _best(scores, peaks, scorer.step_at)
-            above.append(_above(scores, peaks, threshold, scorer.step_at, len(vectors)))
-            if scorer.merge_into_nodes(scores):
-                peaks = scores.amax(1)
-            nodes[at], node_scores[at] = _best(scores, peaks, scorer.node_at)
-            stored += above[-1].nnz
+        for block in blocks:
+            at, done = slice(done, done + len(block.steps)), done + len(block.steps)
+            steps[at], step_scores[at] = block.steps, block.step_scores
+            nodes[at], node_scores[at] = block.nodes, block.node_scores
+            above.append(block.above)
+            stored += block.above.nnz
             if stored > _MOST_MATCHES_A_SEGMENT * done + _MATCHES_ALWAYS_ALLOWED:
                 raise StepsightError(
                     f"a match threshold of {threshold:g} lets each segment match about "
                     f"{stored // done:,} steps; raise it, or leave it to be derived"
                 )
-            progress.update(len(block))
+            progress.update(len(block.steps))
     return Matches(steps, step_scores, nodes, node_scores, sparse.vstack(above, format="csr"))
 
 
-class _Scorer:
+def block_size(step_count: int) -> int:
+    """How many segments are scored at once."""
+    return min(2048, max(512, _BLOCK_SCORES // _padded(step_count)))
+
+
+def _padded(step_count: int) -> int:
+    return _GROUP * max(TOP, math.ceil(step_count / _GROUP))
+
+
+class Scorer:
     """Columns hold each node's first step, then the other steps, then zeros as padding.
 
     Scores are viewed as (segments, _GROUP, groups). The best few scores lie in the groups with the
@@ -90,22 +101,31 @@ class _Scorer:
     def __init__(self, vectors: Array, node_of: Array) -> None:
         _, firsts = np.unique(node_of, return_index=True)
         others = np.setdiff1d(np.arange(len(vectors)), firsts)
-        width = _GROUP * max(TOP, math.ceil(len(vectors) / _GROUP))
+        width = _padded(len(vectors))
         self.step_at = np.pad(np.concatenate([firsts, others]), (0, width - len(vectors)))
         self.node_at = node_of[self.step_at]
         self.nodes, self.steps = len(firsts), len(vectors)
         self.owners = torch.from_numpy(node_of[others]).long().to(device())
         self.columns = torch.tensor(vectors[self.step_at], dtype=torch.float32, device=device())
         self.columns[len(vectors) :] = 0
-        self.block = min(2048, max(512, _BLOCK_SCORES // width))
+        self.block = block_size(len(vectors))
         self.buffer = torch.empty(self.block, width, device=device())
 
-    def scores(self, block: Array) -> Tensor:
+    def matches(self, block: Array, threshold: float) -> Matches:
+        scores = self._scores(block)
+        peaks = scores.amax(1)
+        steps = _best(scores, peaks, self.step_at)
+        above = _above(scores, peaks, threshold, self.step_at, self.steps)
+        if self._merge_into_nodes(scores):
+            peaks = scores.amax(1)
+        return Matches(*steps, *_best(scores, peaks, self.node_at), above)
+
+    def _scores(self, block: Array) -> Tensor:
         rows = torch.from_numpy(block).to(device(), torch.float32)
         product = torch.mm(rows, self.columns.T, out=self.buffer[: len(rows)])
         return product.view(len(rows), _GROUP, -1)
 
-    def merge_into_nodes(self, scores: Tensor) -> bool:
+    def _merge_into_nodes(self, scores: Tensor) -> bool:
         """Leave each node's best score in its first column. False if there is nothing to merge."""
         flat = scores.flatten(1)
         others = flat[:, self.nodes : self.steps]

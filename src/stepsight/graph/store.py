@@ -14,13 +14,16 @@ from stepsight.files import replacing
 from stepsight.graph.knowledge import Graph, SegmentIndex
 from stepsight.graph.labels import PseudoLabels
 from stepsight.graph.settings import GraphSettings
+from stepsight.storage import store_at
 from stepsight.types import Array, Procedure
 
 FORMAT_VERSION = 1
+FILE_NAME = "graph/graph.npz"
 
 
 def graph_file(corpus: Path) -> Path:
-    return corpus / "graph" / "graph.npz"
+    """Where to read a corpus's graph. The file does not exist if there is none."""
+    return store_at(corpus).fetch(FILE_NAME)
 
 
 def embeddings_folder(corpus: Path) -> Path:

@@ -77,8 +77,13 @@ class StoredAdapter:
 
 def stored_adapter(corpus: Corpus) -> StoredAdapter | None:
     """The adapter that `pretrain` left in the corpus, frozen; None if there is none."""
-    path = corpus.path / FILE_NAME
+    path = corpus.store.fetch(FILE_NAME)
     return load_adapter(path, corpus) if path.exists() else None
+
+
+def store_adapter(corpus: Corpus, adapter: StoredAdapter) -> None:
+    with corpus.store.putting(FILE_NAME) as file:
+        adapter.save(file, corpus.space)
 
 
 def load_adapter(path: Path, corpus: Corpus) -> StoredAdapter:
@@ -89,7 +94,7 @@ def load_adapter(path: Path, corpus: Corpus) -> StoredAdapter:
         if about["format_version"] > FORMAT_VERSION:
             raise StepsightError(f"{path} has a newer format; upgrade stepsight")
         made_for = FeatureSpace(**about["features"])
-        corpus.space.require(made_for, holder=f"the corpus {corpus.path}", newcomer=str(path))
+        corpus.space.require(made_for, holder=f"the corpus {corpus}", newcomer=str(path))
         with torch.random.fork_rng(devices=[]):
             module = Adapter(AdapterShape(**about["shape"]))
         module.load_state_dict(safetensors.torch.load(path.read_bytes()))

@@ -1,4 +1,4 @@
-"""The adapter of a corpus folder: trained on its graph, or taken from a file."""
+"""The adapter of a corpus: trained on its graph, or taken from a file."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stepsight.corpus import Corpus
-from stepsight.errors import FeatureMismatchError
+from stepsight.errors import FeatureMismatchError, StepsightError
 from stepsight.files import digest, existing
 from stepsight.formats.paprika import read_adapter_checkpoint
 from stepsight.graph.building import current_graph, require_graph
@@ -18,10 +18,13 @@ from stepsight.pretraining.adapter import (
     DamagedAdapterError,
     StoredAdapter,
     load_adapter,
+    store_adapter,
     stored_adapter,
 )
 from stepsight.pretraining.settings import AdapterShape, PretrainSettings
 from stepsight.pretraining.training import adapter_identity, train_adapter
+from stepsight.storage import Folder, store_at
+from stepsight.training import processes
 from stepsight.training.journal import Journal
 
 
@@ -38,13 +41,15 @@ def pretrain(
     `graph` changes the stored graph's settings. A stale graph is built again first, and an
     adapter that is already current is returned as it is.
     """
+    processes.join()
     if not isinstance(settings, PretrainSettings):
         settings = PretrainSettings().changed(settings or {})
     opened = Corpus.open(corpus)
-    stored = require_graph(opened)
-    wanted = stored.inputs.settings.changed(graph or {})
-    wanted = wanted.changed({"hops": max(wanted.hops, settings.hops)})
-    built = current_graph(opened, replace(stored.inputs, settings=wanted), stored)
+    with processes.main_first():
+        stored = require_graph(opened)
+        wanted = stored.inputs.settings.changed(graph or {})
+        wanted = wanted.changed({"hops": max(wanted.hops, settings.hops)})
+        built = current_graph(opened, replace(stored.inputs, settings=wanted), stored)
     with suppress(DamagedAdapterError):
         earlier = stored_adapter(opened)
         if earlier and earlier.identity == adapter_identity(opened, built, settings, seed):
@@ -52,16 +57,22 @@ def pretrain(
     journal = Journal(opened.path / ".resume-adapter", Path(logs) if logs else None)
     cache = embeddings_folder(opened.path)
     adapter = train_adapter(opened, built, settings, seed=seed, journal=journal, cache=cache)
-    adapter.save(opened.path / FILE_NAME, opened.space)
-    journal.clear()
+    with processes.main_first():
+        if processes.is_main():
+            store_adapter(opened, adapter)
+        journal.clear()
     return adapter
 
 
 def import_adapter(corpus: Path | str, source: Path | str) -> StoredAdapter:
     """Give a corpus the adapter of another corpus, or of a checkpoint of Paprika's code."""
-    opened, path = Corpus.open(corpus), existing(source)
-    if path.is_dir() or path.suffix == ".safetensors":
-        adapter = load_adapter(existing(path / FILE_NAME if path.is_dir() else path), opened)
+    opened, other, path = Corpus.open(corpus), store_at(source), Path(source)
+    if not isinstance(other, Folder) or existing(path).is_dir():
+        if not (file := other.fetch(FILE_NAME)).exists():
+            raise StepsightError(f"{other} has no adapter; `stepsight pretrain` makes one")
+        adapter = load_adapter(file, opened)
+    elif path.suffix == ".safetensors":
+        adapter = load_adapter(path, opened)
     else:
         weights = read_adapter_checkpoint(path)
         bottleneck, dimension = weights["0.weight"].shape
@@ -73,5 +84,5 @@ def import_adapter(corpus: Path | str, source: Path | str) -> StoredAdapter:
         module = Adapter(shape).eval().requires_grad_(False)
         module.layers.load_state_dict(weights)
         adapter = StoredAdapter(module, identity=digest(path), summary={"imported": path.name})
-    adapter.save(opened.path / FILE_NAME, opened.space)
+    store_adapter(opened, adapter)
     return adapter

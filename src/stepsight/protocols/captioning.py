@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stepsight.cluster import workers_at
 from stepsight.corpus import Corpus
 from stepsight.corpus.captions import (
     IMPORTED,
@@ -30,12 +31,14 @@ def caption(
     videos: Path | str | None = None,
     table: Path | str | None = None,
     replace: bool = False,
+    cluster: str | None = None,
 ) -> Captioned:
     """Store a verb phrase and its vector for each frame that serves as a start or a goal.
 
     `model` (SmolVLM), `phrase_encoder` (DistilBERT) and the prompts' `seed` default to those of
     the stored captions, and may differ from them only with `replace`. `videos` is the folder of
-    a feature corpus's video files. `table` imports captions in place of making them.
+    a feature corpus's video files. `table` imports captions in place of making them. `cluster`
+    is the address of a Ray cluster to make them on.
     """
     opened, cut = Corpus.open(corpus), protocol_named(protocol)
     if videos:
@@ -47,7 +50,7 @@ def caption(
     )
     if stored and source != stored:
         raise StepsightError(
-            f"the corpus {corpus} has captions of {stored}, not of {source}; "
+            f"the corpus {opened} has captions of {stored}, not of {source}; "
             "pass --replace to start afresh"
         )
     captions.supersedes = replace
@@ -55,8 +58,9 @@ def caption(
         return import_captions(captions, Path(table), source)
     frames = observed_frames(opened, cut, horizons or DEFAULT_HORIZONS)
     if not frames:
-        raise StepsightError(f"the corpus {corpus} has no window of labelled steps to caption")
-    return caption_frames(captions, frames, source)
+        raise StepsightError(f"the corpus {opened} has no window of labelled steps to caption")
+    with workers_at(cluster) as workers:
+        return caption_frames(captions, frames, source, workers)
 
 
 def observed_frames(corpus: Corpus, protocol: Protocol, horizons: Sequence[int]) -> set[Frame]:
