@@ -167,6 +167,7 @@ def test_the_weights_are_of_the_manifests_commit(hub, model, diffusion_model):
         ("plan out/model a.npy a.npy", "is written hf://out/model"),
         ("info out/model", "out/model"),
         ("info hf://model", "hf://model: write hf://OWNER/NAME"),
+        ("train CORPUS -o s3://out/model", "must be on a disk"),
         ("train CORPUS -o hf://out/model", "can only be read"),
     ],
 )

@@ -113,9 +113,10 @@ class Model:
             last = observation_rows(np.asarray(goals), "goal", self.manifest.features)
             found = self.planner.plans(first, last, horizon, 1, samples, captions)
             return [plans[0] for plans in found]
+        described: Sequence[CaptionPair | None] = captions or [None] * len(goals)
         return [
             self.plan(start, goal, horizon, 1, samples=samples, captions=pair)[0]
-            for start, goal, pair in zip(starts, goals, captions or [None] * len(goals))
+            for start, goal, pair in zip(starts, goals, described)
         ]
 
     def steps(self, video: Given, *, procedure: ProcedurePath = None) -> Timeline:

@@ -89,7 +89,7 @@ def train_model(
         videos += guess_labels(corpus, unlabelled, videos, vocabulary, orders)
     if not videos:
         lack = "that shows the procedure" if procedures else "with labelled steps"
-        raise StepsightError(f"the corpus {corpus.path} has no training video {lack}")
+        raise StepsightError(f"the corpus {corpus} has no training video {lack}")
 
     planning = settings.planning
     horizons = _horizons(planning, videos) if settings.diffuses else planning.horizons
@@ -121,7 +121,7 @@ def _captions(corpus: Corpus, manifest: Manifest) -> Captions:
     captions = Captions.of(corpus)
     if not captions.vectors:
         raise StepsightError(
-            f"training on text needs captions: run `stepsight caption {corpus.path}` first"
+            f"training on text needs captions: run `stepsight caption {corpus}` first"
         )
     manifest.text = captions.source
     manifest.text_dimension = len(next(iter(captions.vectors.values())))

@@ -16,7 +16,7 @@ from filelock import FileLock
 from stepsight import limits
 from stepsight.bundle import card, hub, local_paths
 from stepsight.errors import StepsightError, UnreadableFileError
-from stepsight.files import read_json, replacing, write_text
+from stepsight.files import on_disk, read_json, replacing, write_text
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def require_writable(folder: Path) -> None:
         raise StepsightError(
             f"{hub.spelt(folder)} can only be read; save to a folder, and send it with `hf upload`"
         )
-    if is_model(folder):
+    if is_model(on_disk(folder)):
         if "weights" not in _parsed(folder / MANIFEST):
             raise StepsightError(f"{folder / MANIFEST} is another program's; choose another folder")
         return
@@ -90,7 +90,7 @@ def read_manifest(model: Path | str) -> dict[str, Any]:
         advice = "`stepsight train` makes one"
         if hub.REPOSITORY.fullmatch(model.as_posix()) and not model.exists():
             advice += f", and a Hugging Face repository is written hf://{model.as_posix()}"
-        raise StepsightError(f"{model} is not a model; {advice}")
+        raise StepsightError(f"{on_disk(model)} is not a model; {advice}")
     manifest = _parsed(_file(model, MANIFEST))
     version = manifest.get("format_version")
     if not isinstance(version, int):

@@ -7,25 +7,25 @@ import re
 from pathlib import Path
 
 from stepsight.errors import StepsightError
+from stepsight.files import url_parts
 
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_PREFIX = "hf:/"  # `Path` makes one slash of two
 
 
 def is_named(model: Path) -> bool:
-    return model.as_posix().startswith(_PREFIX)
+    return _address(model) is not None
 
 
 def spelt(model: Path) -> str:
     """A model's folder or repository, as the user wrote it."""
-    return model.as_posix().replace("/", "//", 1) if is_named(model) else str(model)
+    return f"hf://{_address(model)}" if is_named(model) else str(model)
 
 
 def fetch(model: Path, file: str, *, beside: Path | None = None) -> Path:
     """One file, from the cache if it is there. `beside` is a fetched file of the same commit."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository, _, revision = model.as_posix().removeprefix(_PREFIX).partition("@")
+    repository, _, revision = str(_address(model)).partition("@")
     if not REPOSITORY.fullmatch(repository):
         raise StepsightError(f"{spelt(model)}: write hf://OWNER/NAME or hf://OWNER/NAME@REVISION")
     wanted = beside.parent.name if beside else revision or None
@@ -40,3 +40,8 @@ def fetch(model: Path, file: str, *, beside: Path | None = None) -> Path:
             f"cannot download {file} of the model {spelt(model)}: {cause}\n"
             "Its first use needs the network, and a private one `hf auth login`."
         ) from error
+
+
+def _address(model: Path) -> str | None:
+    url = url_parts(model)
+    return "/".join(url[1]) if url and url[0] == "hf" else None

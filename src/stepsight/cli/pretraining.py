@@ -9,6 +9,7 @@ import typer
 
 from stepsight.cli.options import CorpusFolder, Json, Logs, Recipes
 from stepsight.cli.output import counted, exit_if_skipped, print_json, say
+from stepsight.storage import store_at
 
 
 def graph_changes(recipes: Iterable[str]) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def pretrain(
 
     if source:
         adapter = running.import_adapter(corpus, source)
-        done = f"Stored the adapter of {source} in {corpus}."
+        done = f"Stored the adapter of {store_at(source)} in {store_at(corpus)}."
     else:
         named = [name.strip() for given in objectives or () for name in given.split(",")]
         changes = {"objectives": named or None, "hops": hops, "heads": heads}
@@ -81,11 +82,9 @@ def pretrain(
             seed=settings.seed,
             logs=logs,
         )
-        segments, labels = (
-            counted(adapter.summary["segments"], "segment"),
-            adapter.summary["labels"],
-        )
-        done = f"Stored an adapter in {corpus}, trained on {segments}: {', '.join(labels)}."
+        segments = counted(adapter.summary["segments"], "segment")
+        labels = ", ".join(adapter.summary["labels"])
+        done = f"Stored an adapter in {store_at(corpus)}, trained on {segments}: {labels}."
     if as_json:
         print_json(adapter.summary | {"shape": adapter.shape.model_dump()})
     else:

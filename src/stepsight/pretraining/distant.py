@@ -21,7 +21,7 @@ def subtitle_steps(
     """(segments, 3): the nearest steps by cosine, and -1 where nothing is said."""
     if not has_subtitles(corpus, videos):
         raise StepsightError(
-            f"DS needs subtitles, and no training video of {corpus.path} has any; "
+            f"DS needs subtitles, and no training video of {corpus} has any; "
             "`stepsight subtitles` stores them"
         )
     steps = built.inputs.supplied.get("sentences")

@@ -66,7 +66,7 @@ class SegmentStream:
         begins[order] = self._counts[order].cumsum() - self._counts[order]
         first, end = (at * self.segments // self._pools for at in (place, place + 1))
         lows, highs = ((edge - begins).clip(0, self._counts) for edge in (first, end))
-        chosen = np.flatnonzero(lows < highs)
+        chosen = np.flatnonzero(lows < highs).tolist()
 
         rows = np.empty((end - first, self._corpus.space.dimension), np.float32)
         numbers, filled = np.empty(len(rows), np.int64), 0

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from stepsight.extras import needing
-from stepsight.files import replacing
+from stepsight.files import on_disk, replacing
 from stepsight.training import processes
 
 
@@ -65,4 +65,4 @@ class Journal:
             return None
         with needing("tensorboard", "writing training logs"):
             from torch.utils.tensorboard import SummaryWriter
-        return SummaryWriter(str(self.logs / self.name.replace(" ", "-")))
+        return SummaryWriter(str(on_disk(self.logs) / self.name.replace(" ", "-")))

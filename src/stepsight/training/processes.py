@@ -96,14 +96,15 @@ def add_up(loss: float, gradients: Sequence["Tensor"]) -> float:
     if count() == 1:
         return loss
     import torch
-    from accelerate import PartialState
     from torch import distributed
 
     total = torch.tensor(loss, dtype=torch.float64)
     flat = torch.cat([gradient.flatten() for gradient in gradients])
+    if not flat.is_cuda:  # Gloo cannot read an Apple GPU's memory
+        flat = flat.cpu()
     with _talking():
         distributed.all_reduce(total, group=_group())
-        distributed.all_reduce(flat := flat.to(PartialState().device))
+        distributed.all_reduce(flat)
     for gradient, summed in zip(gradients, flat.split([one.numel() for one in gradients])):
         gradient.copy_(summed.view_as(gradient))
     return total.item()
@@ -116,7 +117,7 @@ def _rank() -> int:
 @cache
 def _group() -> "ProcessGroup":
     """For all but gradients. Unlike NCCL, Gloo fails as soon as the process it waits for ends."""
-    from accelerate import PartialState
+    from accelerate import PartialState  # type: ignore[import-untyped]
     from torch import distributed
 
     from stepsight.device import device
@@ -145,6 +146,7 @@ def _talking() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
         raise StepsightError(
-            "another process has stopped or does not answer; its own error says why"
+            f"another process has stopped or does not answer; look for its error ({cause})"
         ) from error
