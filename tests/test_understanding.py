@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def loaded(model):
 def test_the_chain_matches_a_sum_over_all_paths():
     chain = StepChain(TaskOrder(1, ((0, 0, 0, 0),)), np.array([4.0]), 0.4, 3.0)
     scores = np.random.default_rng(0).normal(size=(4, 4))
-    moves, emitted = chain._moves(np.ones(1)), np.exp(scores)[:, [0, 1, 2, 3, 3]]
+    moves, emitted = chain._moves(chain.begins), np.exp(scores)[:, [0, 1, 2, 3, 3]]
     assert moves.sum(1) == pytest.approx(1)
     paths = np.array(list(itertools.product(range(5), repeat=4)))
     weights = chain.first[paths[:, 0]] * moves[paths[:, :-1], paths[:, 1:]].prod(1)
@@ -38,6 +39,35 @@ def test_the_chain_matches_a_sum_over_all_paths():
     assert chain.decode(scores, whole=True).occupancy[:, 0] == pytest.approx(
         weights @ (paths < 3) / weights.sum()
     )
+
+
+def test_rows_that_contradict_each_other_do_not_underflow():
+    chain = StepChain(TaskOrder(4, ((0, 1, 2, 3) * 400,)), np.full(4, 30.0), 0.1, 5.0)
+    scores = -50.0 * (np.arange(13) != np.random.default_rng(0).integers(13, size=(500, 1)))
+    emitted = scores[:, np.minimum(np.arange(17), 12)]
+    with np.errstate(divide="ignore"):
+        moves, belief = np.log(chain._moves(chain.begins)), np.log(chain.first) + emitted[0]
+    for row in emitted[1:]:
+        belief = np.logaddexp.reduce(belief[:, None] + moves) + row
+    belief += np.log(chain._last(True))
+    total = np.logaddexp.reduce(belief)
+    assert total < -5000
+    assert chain.log_likelihood(scores, whole=True) == pytest.approx(total)
+    last_row = np.exp(belief - total)[:12].reshape(4, 3).sum(1)
+    assert chain.decode(scores, whole=True).occupancy[-1, :4] == pytest.approx(last_row)
+
+
+def test_remembered_readings_follow_the_tuning_and_the_order(loaded):
+    rows = simulated_rows("tea", STEPS["tea"], 99)
+    seen, usual = loaded.see(rows), loaded.reader
+    blunt = replace(usual, tuning=usual.tuning.changed({"sharpness": 0.1}))
+    backwards = replace(
+        usual, orders=[TaskOrder(6, ((5, 4, 3, 2, 1, 0),))] * 3, tuning=blunt.tuning
+    )
+    timelines = [one.read(seen, whole=True)[0].timeline() for one in (usual, blunt, backwards)]
+    assert timelines[0] != timelines[1] != timelines[2]
+    for reader, timeline in zip((usual, blunt, backwards), timelines):
+        assert timeline == reader.read(loaded.see(rows), whole=True)[0].timeline()
 
 
 @pytest.mark.parametrize(

@@ -60,9 +60,8 @@ def held_out_cases(
     pairs = []
     for fold in folds:
         orders = learn_orders(vocabulary, fold.learnt, procedures)
-        reader = TrainedReader(
-            Appearance.fitted(vocabulary, fold.statistics), orders, Tuning(), corpus.space.rate
-        )
+        appearance = Appearance.fitted(vocabulary, fold.statistics)
+        reader = TrainedReader(appearance, orders, Tuning(), corpus.space.rate)
         pairs += [(reader, video) for video in fold.held]
     random.Random(0).shuffle(pairs)
     before = itertools.accumulate((video.rows for _, video in pairs), initial=0)
@@ -111,9 +110,8 @@ def _emissions(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:
     usual order: tidy validation videos do not show what a step out of place needs.
     """
     for name, values in (("sharpness", _SHARPNESS), ("background_bias", _BACKGROUND_BIAS)):
-        accuracy = np.array(
-            [frame_accuracy(cases, tuning.changed({name: value})) for value in values]
-        )
+        trials = (tuning.changed({name: value}) for value in values)
+        accuracy = np.array([frame_accuracy(cases, trial) for trial in trials])
         tuning = tuning.changed({name: values[int((accuracy >= accuracy.max() - 0.003).argmax())]})
     return tuning.model_dump()
 
@@ -122,7 +120,7 @@ def _task(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:
     choices = []
     for case in cases:
         for share in (1.0, 0.5, 0.2):
-            seen = case.seen[: max(1, round(share * len(case.seen)))]
+            seen = case.seen if share == 1 else case.seen[: max(1, round(share * len(case.seen)))]
             tasks, features = case.reader.task_features(seen, whole=share == 1)
             if case.task in tasks:
                 choices.append((features, tasks.index(case.task)))
@@ -169,15 +167,13 @@ def _forecast(cases: Sequence[Case], tuning: Tuning) -> dict[str, Any]:
     choices = []
     for case in cases:
         cuts = list(forecast_cuts(case.video, case.reader.rate))
-        for at, rows in random.Random(case.video.name).sample(
-            cuts, min(len(cuts), _MOST_FORECASTS_A_VIDEO)
-        ):
+        count = min(len(cuts), _MOST_FORECASTS_A_VIDEO)
+        for at, rows in random.Random(case.video.name).sample(cuts, count):
             readings = case.reader.read(case.seen[:rows], whole=False)
             named = [(reading.task, step) for reading in readings for step in reading.steps]
             if (truth := (str(case.video.task), case.video.steps[at].step)) in named:
-                choices.append(
-                    (np.vstack(list(map(forecast_features, readings))), named.index(truth))
-                )
+                features = np.vstack(list(map(forecast_features, readings)))
+                choices.append((features, named.index(truth)))
     return {"forecast": fit_choice(choices, tuning.forecast)}
 
 

@@ -4,6 +4,7 @@ Each step is three phases in turn, which gives it a likely duration. Each step h
 state of its own after it, so a pause does not forget where the task stands.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,9 @@ _COUNTING_PASSES = 2
 # Where a recording that is cut short tends to stop: people ask what is next as a step ends.
 _STOPS_MIDWAY = (0.3, 0.5, 1.0)
 _STOPS_AT_THE_END = (0.05, 0.2, 1.0)
+# No emission is further than this below its row's best, in logs. So a belief cannot underflow
+# within this many rows, and need be rescaled no more often.
+_EMISSION_RANGE, _ROWS_UNSCALED = 50, 8
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,8 @@ class StepChain:
         self.order, size = order, order.size
         self.working = working = size * PHASES
         self.entries = entries = np.arange(size) * PHASES
-        phase, step, resting = (
-            np.arange(working),
-            np.arange(working) // PHASES,
-            working + np.arange(size + 1),
-        )
+        phase, resting = np.arange(working), working + np.arange(size + 1)
+        step = phase // PHASES
         follows = order.transitions[:, :size] / order.transitions[:, :size].sum(1, keepdims=True)
         leaves = np.minimum(PHASES / durations, 0.9)[step]
         # A step of one or two rows has no room for three phases.
@@ -61,8 +62,8 @@ class StepChain:
     def log_likelihood(self, scores: Array, *, whole: bool) -> float:
         """Of `scores`, (rows, 3K + 1): the log emission of each phase, and last of background."""
         emissions, offset = self._emissions(scores)
-        forward, scales = self._forward(emissions, self._moves(np.ones(self.order.size)))
-        return offset + float(np.log(scales).sum() + np.log(forward[-1] @ self._last(whole)))
+        forward, log_scale = _propagate(self.first, emissions, self._moves(self.begins))
+        return offset + log_scale + math.log(forward[-1] @ self._last(whole))
 
     def decode(self, scores: Array, *, whole: bool) -> Decoding:
         """The posterior given `scores`. `whole` says that the recording runs to the task's end."""
@@ -75,49 +76,56 @@ class StepChain:
                 break
             weights = weights * np.minimum(usual / visits.clip(1e-9), 1) ** 3
             posterior, visits = self._smooth(emissions, weights, whole)
-        steps = posterior[:, : self.working].reshape(len(scores), -1, PHASES).sum(2)
+        steps = np.add.reduceat(posterior[:, : self.working], self.entries, axis=1)
         resting = posterior[:, self.working :]
-        return Decoding(
-            np.column_stack([steps, resting.sum(1)]), visits, resting[-1] + np.append(steps[-1], 0)
-        )
+        latest = resting[-1] + np.append(steps[-1], 0)
+        return Decoding(np.column_stack([steps, resting.sum(1)]), visits, latest)
 
     def _emissions(self, scores: Array) -> tuple[Array, float]:
         peak = scores.max(1, keepdims=True)
         states = np.minimum(np.arange(len(self.within)), self.working)
-        return np.exp(np.maximum(scores - peak, -50), dtype=np.float64)[:, states], float(
-            peak.sum()
-        )
+        emissions = np.exp(np.maximum(scores - peak, -_EMISSION_RANGE), dtype=np.float64)
+        return emissions.take(states, axis=1), float(peak.sum())
 
-    def _moves(self, weights: Array) -> Array:
+    def _moves(self, begins: Array) -> Array:
         moves = self.within.copy()
-        moves[:, self.entries] += self.begins * weights
+        moves[:, self.entries] += begins
         return moves
 
     def _last(self, whole: bool) -> Array:
         size = self.order.size
         stops = self.order.transitions[:, size] + 1e-3 if whole else np.ones(size + 1)
-        return np.append(
-            np.outer(stops[:size], _STOPS_AT_THE_END if whole else _STOPS_MIDWAY), stops
-        )
-
-    def _forward(self, emissions: Array, moves: Array) -> tuple[Array, Array]:
-        forward, scales, belief = np.empty_like(emissions), np.empty(len(emissions)), self.first
-        for at, (row, emitted) in enumerate(zip(forward, emissions)):
-            scales[at] = scale = belief.dot(emitted)
-            np.multiply(belief, emitted, out=row)
-            row /= scale
-            belief = row.dot(moves)
-        return forward, scales
+        by_phase = _STOPS_AT_THE_END if whole else _STOPS_MIDWAY
+        return np.append(np.outer(stops[:size], by_phase), stops)
 
     def _smooth(self, emissions: Array, weights: Array, whole: bool) -> tuple[Array, Array]:
-        moves, last = self._moves(weights), self._last(whole)
-        forward, scales = self._forward(emissions, moves)
-        ahead = emissions / scales[:, None]
-        backward, belief = np.empty_like(forward), last / (forward[-1] @ last)
-        for row, scaled in zip(backward[::-1], ahead[::-1]):
-            row[:] = belief
-            scaled *= belief
-            belief = moves.dot(scaled)
-        posterior = forward * backward
-        begun = (forward[:-1] @ (self.begins * weights)) * ahead[1:, self.entries]
-        return posterior, begun.sum(0) + posterior[0, self.entries]
+        """Each row's posterior over states, and how often each step is expected to be begun."""
+        begins = self.begins * weights
+        moves = self._moves(begins)
+        forward, _ = _propagate(self.first, emissions.copy(), moves)
+        backward, _ = _propagate(self._last(whole), emissions[::-1].copy(), moves.T)
+        earlier, later = forward[:-1], backward[::-1]
+        later /= later.sum(1, keepdims=True)
+        joint = np.vstack([self.first, earlier @ moves])
+        joint *= later
+        totals = joint.sum(1, keepdims=True)
+        joint /= totals
+        begun = (earlier @ begins) * later[1:, self.entries] / totals[1:]
+        return joint, begun.sum(0) + joint[0, self.entries]
+
+
+def _propagate(belief: Array, emissions: Array, moves: Array) -> tuple[Array, float]:
+    """Turn `emissions`, in place, into each row's filtered belief times some factor.
+
+    Also gives the log of what the last row was divided by. A recording's time goes on this loop's
+    calls, not on their arithmetic, so it makes two for a row.
+    """
+    log_scale = 0.0
+    for at, row in enumerate(emissions):
+        if not at % _ROWS_UNSCALED:
+            scale = sum(belief.tolist())
+            belief = belief / scale
+            log_scale += math.log(scale)
+        row *= belief
+        belief = row.dot(moves)
+    return emissions, log_scale

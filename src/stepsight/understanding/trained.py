@@ -1,12 +1,13 @@
 """Reading recordings with a trained appearance and order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from stepsight.appearance import Appearance
 from stepsight.appearance.statistics import PHASES
@@ -18,6 +19,8 @@ from stepsight.understanding.forecast import ranked_guesses
 from stepsight.understanding.reading import Reading
 from stepsight.understanding.tuning import Tuning
 
+T = TypeVar("T")
+
 # How many of the tasks that look right overall are followed through the video.
 _CANDIDATES = 4
 # Forecasts sum over the tasks that are at least this likely.
@@ -26,10 +29,22 @@ _WORTH_DECODING = 0.03
 
 @dataclass(frozen=True)
 class Seen:
-    """A recording's unit rows, and the same whitened."""
+    """A recording's unit rows, and the same as one appearance whitens them."""
 
     rows: Tensor
     points: Tensor
+    _answers: dict[Hashable, tuple[object, Any]] = field(default_factory=dict, repr=False)
+
+    def remembered(self, question: Hashable, answer: Callable[[], T], given: object = None) -> T:
+        """The last answer, if it was for the same `given`. Calibration asks each many times."""
+        if question not in self._answers or self._answers[question][0] != given:
+            self._answers[question] = given, answer()
+        found: T = self._answers[question][1]
+        return found
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.points.mean(0, keepdim=True)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,7 +79,7 @@ class TrainedReader:
 
     def read_as(self, task: int, seen: Seen, probability: float = 1.0, *, whole: bool) -> Reading:
         cosines, vocabulary = self.cosines(seen, task), self.appearance.vocabulary
-        decoding = self.chain(task).decode(self.scores(cosines), whole=whole)
+        decoding = self._follow(StepChain.decode, task, seen, whole=whole)
         # A few rows say little of fit, and their mean lies further out than a whole video's.
         long_enough = whole or len(seen) > self.appearance.usual_rows[task] / 2
         fits = not long_enough or self.fit(cosines, decoding.occupancy) >= self.tuning.least_fit
@@ -83,17 +98,13 @@ class TrainedReader:
 
     def task_features(self, seen: Seen, *, whole: bool) -> tuple[list[int], Array]:
         """The candidate tasks, and for each how it looks overall and how well its steps follow."""
-        looks = self.appearance.task_scores(seen.points.mean(0, keepdim=True))[0].numpy()
-        tasks = sorted(self.allowed or range(len(looks)), key=lambda task: -looks[task])[
-            :_CANDIDATES
-        ]
+        looks = self.appearance.task_scores(seen.mean)[0].numpy()
+        ranked = sorted(self.allowed or range(len(looks)), key=lambda task: -looks[task])
+        tasks = ranked[:_CANDIDATES]
         if len(tasks) == 1:
             return tasks, np.zeros((1, 2))
         follows = np.array(
-            [
-                self.chain(task).log_likelihood(self.scores(self.cosines(seen, task)), whole=whole)
-                for task in tasks
-            ]
+            [self._follow(StepChain.log_likelihood, task, seen, whole=whole) for task in tasks]
         )
         # Neighbouring rows repeat each other, so evidence grows more slowly than their number.
         follows *= (float(self.appearance.usual_rows.mean()) / len(seen)) ** 0.5
@@ -101,23 +112,32 @@ class TrainedReader:
 
     def cosines(self, seen: Seen, task: int) -> Array:
         """(rows, 3K + 1): each row's angle to each phase of the task's steps, and to background."""
+        return seen.remembered(("cosines", task), lambda: self._cosines(seen, task))
+
+    def _cosines(self, seen: Seen, task: int) -> Array:
         appearance, centre = self.appearance, self.appearance.centres[task]
         # A whole video's mean is its room. A short one's is mostly the step in hand.
         share = len(seen) / float(appearance.usual_rows[task])
-        room = min(1.0, 1.35 * share / (share + 0.35)) * (seen.points.mean(0) - centre)
+        room = min(1.0, 1.35 * share / (share + 0.35)) * (seen.mean - centre)
         phases = appearance.directions[appearance.vocabulary.cells(task), PHASES].flatten(0, 1)
         directions = torch.cat([phases, appearance.background[task, None]])
-        cosines: Array = (
-            functional.normalize(seen.points - (centre + room)) @ directions.T
-        ).numpy()
+        offsets = seen.points - (centre + room)
+        lengths = torch.linalg.vector_norm(offsets, dim=1, keepdim=True).clamp(min=1e-12)
+        cosines: Array = (offsets @ directions.T / lengths).numpy()
         return cosines
 
-    def scores(self, cosines: Array) -> Array:
-        scores = cosines * self.tuning.sharpness
-        scores[:, -1] += self.tuning.sharpness * self.tuning.background_bias
-        return scores
+    def _follow(self, method: Callable[..., T], task: int, seen: Seen, *, whole: bool) -> T:
+        """What a method of the task's chain makes of the rows."""
+        sharpness, bias = self.tuning.sharpness, self.tuning.background_bias
 
-    def chain(self, task: int) -> StepChain:
+        def answer() -> T:
+            scores = self.cosines(seen, task) * sharpness
+            scores[:, -1] += sharpness * bias
+            return method(self._chain(task), scores, whole=whole)
+
+        return seen.remembered((method, task, whole), answer, (self.orders[task], sharpness, bias))
+
+    def _chain(self, task: int) -> StepChain:
         if task not in self._chains:
             appearance = self.appearance
             durations = appearance.durations[appearance.vocabulary.cells(task), 0].exp().numpy()
@@ -135,12 +155,12 @@ class TrainedReader:
 
     def novelty(self, seen: Seen) -> float:
         """How far the nearer half of the rows lies from any step."""
-        return float(self.appearance.novelty(seen.rows[:: 1 + len(seen) // 256]).median())
+        some = seen.rows[:: 1 + len(seen) // 256]
+        return seen.remembered("novelty", lambda: float(self.appearance.novelty(some).median()))
 
     def clip_features(self, seen: Seen) -> Array:
         """(cells, 4): the task's look, the step's, and logs for its duration and frequency."""
-        appearance = self.appearance
-        mean = seen.points.mean(0, keepdim=True)
+        appearance, mean = self.appearance, seen.mean
         steps = appearance.cosines(mean, appearance.directions[:, PHASES].mean(1)[None])[0, 0]
         centre, spread = appearance.durations.T
         density = torch.exp(-(((np.log(len(seen)) - centre) / spread) ** 2) / 2) / spread
@@ -158,6 +178,5 @@ class TrainedReader:
             for task, step in zip(vocabulary.cell_task, vocabulary.cell_step)
         ]
         shares = softmax(self.clip_features(seen) @ self.tuning.clip)
-        return ranked_guesses(
-            named, shares, known=self.novelty(seen) <= 1.1 * self.tuning.most_novelty
-        )
+        known = self.novelty(seen) <= 1.1 * self.tuning.most_novelty
+        return ranked_guesses(named, shares, known=known)

@@ -59,7 +59,7 @@ class WrittenReader:
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
             self._vectors.update(zip(new, self.encoder.embed_texts(new)))
         vectors = np.array([self._vectors[text] for text in texts])
-        logits: Array = self.encoder.match_scale * (unit_rows(rows).numpy() @ vectors.T)
+        logits: Array = self.encoder.model.match_scale * (unit_rows(rows).numpy() @ vectors.T)
         return logits
 
     def candidates(self, rows: Array) -> list[int]:
@@ -105,7 +105,7 @@ class WrittenReader:
 
     def _shown(self, best: Array, decoys: Array) -> bool:
         """Whether the best text is convincing in a quarter of the rows."""
-        bias = self.encoder.match_bias
+        bias = self.encoder.model.match_bias
         convincing = (best > decoys - _UNKNOWN_MARGIN) & ((best + bias > _LEAST_LOGIT) | (not bias))
         return bool(convincing.mean() >= 0.25)
 
