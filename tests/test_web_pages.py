@@ -138,6 +138,39 @@ def test_videos_play_and_others_are_shown_frame_by_frame(visit, serve, filmed):
     expect(page.locator(".screen img")).to_have_js_property("naturalWidth", 64)
 
 
+def test_the_playhead_follows_seeks_that_the_page_did_not_make(visit, serve, filmed):
+    page = visit(serve(filmed), "video/fade_0")
+    expect(page.locator("video")).to_have_js_property("videoWidth", 64)
+    page.locator("video").evaluate("video => { video.currentTime = 9 }")
+    expect(page.locator(".readout")).to_have_text("0:09 / 0:12")
+    assert page.locator(".playhead").bounding_box()["x"] == pytest.approx(
+        point_at(page, 9 / 12)[0], abs=3
+    )
+    page.evaluate("() => { location.hash = '#/video/fade_0?at=3' }")
+    expect(page.locator(".readout")).to_have_text("0:03 / 0:12")
+
+
+def test_labels_that_overlap_get_lanes_of_their_own(visit, serve, own_corpus, tmp_path):
+    spans = {"boil": (0, 30), "steep": (8, 16), "strain": (16, 24), "stir": (20, 22)}
+    rows = [["tea_0", step, *span] for step, span in (spans | {"serve": (30, 48)}).items()]
+    table = write_csv(tmp_path / "steps.csv", [["video", "step", "start", "end"], *rows])
+    stepsight.add(own_corpus, steps=table)
+    page = visit(serve(own_corpus), "video/tea_0")
+    expect(page.locator(LABELLED)).to_have_count(5)
+
+    def lanes():
+        track = page.locator(".track.labelled").bounding_box()
+        boxes = [block.bounding_box() for block in page.locator(LABELLED).all()]
+        assert max(box["y"] + box["height"] for box in boxes) == track["y"] + track["height"]
+        return [(box["y"] - track["y"]) // box["height"] for box in boxes]
+
+    assert lanes() == [0, 1, 1, 2, 0]
+    page.locator(LABELLED, has_text="boil").get_by_role("button").click()  # nothing covers it
+    page.keyboard.press("Delete")
+    expect(page.locator(LABELLED)).to_have_count(4)
+    assert lanes() == [0, 0, 1, 0]
+
+
 def test_correcting_saving_retraining_and_reloading(visit, serve, own_corpus, own_model):
     add_take(own_corpus, "fresh")
     page = visit(serve(own_corpus, own_model), "video/fresh")

@@ -70,6 +70,8 @@ export class Player extends EventTarget {
       onerror: giveUp,
       // With a known sound codec and an unknown picture codec there is no error, only no picture.
       onloadedmetadata: (event) => event.target.videoWidth || giveUp(),
+      // Media keys and picture-in-picture windows seek too.
+      onseeking: () => this.#media && this.#moveTo(this.#media.currentTime),
       onplay: () => this.#setPlaying(true),
       onpause: () => this.#media?.paused && this.#setPlaying(false),
     });

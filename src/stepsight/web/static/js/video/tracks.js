@@ -5,6 +5,8 @@ import { clock, FINDINGS, hue, percent } from "../format.js";
 
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600];
 const TICK_PIXELS = 70;
+// Labels that share less than this many seconds only touch.
+const TOUCHING = 0.05;
 
 export const isOutOfOrder = ({ step, start }, findings) =>
   findings.some((one) => one.kind === "out_of_order" && one.step === step && one.time === start);
@@ -31,7 +33,9 @@ export function tracks({ video, draft, player, signal, rename }) {
       timeline?.segments.map((one) => predictedBlock(one, timeline.task, findings, seconds)),
     );
     fill(predictedGaps, missingMarks(findings, seconds));
-    showLabels(draft.labels);
+    const placed = inLanes(draft.labels);
+    showLabels(placed);
+    setVars(labelled, { lanes: Math.max(0, ...placed.map(({ lane }) => lane)) + 1 });
     fill(labelledGaps, missingMarks(flagged(), seconds));
   }
 
@@ -62,6 +66,17 @@ export function tracks({ video, draft, player, signal, rename }) {
   );
   const names = h("div.track-names", {}, h("span", {}, "Predicted"), h("span", {}, "Labelled"));
   return { element: h("div.tracks", {}, names, viewport), zoom, update };
+}
+
+/** Each label, given in order of start, with the first lane in which it covers no other. */
+function inLanes(labels) {
+  const ends = [];
+  return labels.map((label) => {
+    const free = ends.findIndex((end) => end <= label.start + TOUCHING);
+    const lane = free < 0 ? ends.length : free;
+    ends[lane] = label.end;
+    return { ...label, lane };
+  });
 }
 
 function ticks(seconds, width) {
@@ -121,7 +136,7 @@ function labelBlock(id, editing) {
   const element = h("div.block", { "data-id": id }, handles[0].element, body, handles[1].element);
   function update(label) {
     name.textContent = body.title = label.step;
-    setVars(element, span(label, draft.task, draft.seconds));
+    setVars(element, { ...span(label, draft.task, draft.seconds), lane: label.lane });
     element.classList.toggle("out_of_order", isOutOfOrder(label, flagged()));
     for (const one of handles) one.update(label);
   }
