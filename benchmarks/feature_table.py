@@ -64,10 +64,10 @@ def _forecast(client, most_of_it):
     client.get(f"/videos/take/forecast?at={most_of_it}").raise_for_status()
 
 
-def _report(loaded, corpus, new):
+def _report(model, corpus, new):
     from stepsight.evaluation.html_report import write_report
 
-    write_report(new.with_suffix(".html"), loaded, corpus, stepsight.evaluate(loaded, corpus))
+    write_report(new.with_suffix(".html"), model, corpus, stepsight.evaluate(model, corpus))
 
 
 FEATURES = {
