@@ -1,14 +1,15 @@
 """The graph's and the adapter's speed against baselines in the same run, and the cook tables."""
 
 import json
+import os
 import sys
 import time
 from collections import defaultdict
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from huggingface_hub import constants
 
 from benchmarks.measuring import command, cook, data, process, report, seconds
 from stepsight.corpus import Corpus
@@ -134,13 +135,13 @@ def _headlines():
     return [step for procedure in procedures for step in procedure.steps]
 
 
-def _cluster_headlines(cache):
+def _cluster_headlines():
     from stepsight.encoders import DEFAULT_SENTENCE_ENCODER
     from stepsight.graph.nodes import cluster
     from stepsight.graph.vectors import sentence_vectors
 
     texts = _headlines()
-    vectors = sentence_vectors(texts, DEFAULT_SENTENCE_ENCODER, cache)
+    vectors = sentence_vectors(texts, DEFAULT_SENTENCE_ENCODER)
     began = time.perf_counter()
     node_of = cluster(vectors, 0.09)
     took, merged = time.perf_counter() - began, {}
@@ -203,7 +204,7 @@ def cook_diagnosis(scratch):
     def graph_of(videos, labelled):
         seen = {v.name: v if v in labelled else replace(v, task=None, steps=()) for v in videos}
         part = replace(corpus, videos=seen)
-        return part, construct(part, inputs, scratch)
+        return part, construct(part, inputs)
 
     for fold in range(3):
         held = [v for v, own in zip(training, fold_numbers(training, 0, 3)) if own == fold]
@@ -219,7 +220,7 @@ def cook_diagnosis(scratch):
                 [_first_match_accuracy(built, corpus, videos) for videos in (labelled, held)]
             )
             adapters[f"adapter from {name}"] = train_adapter(
-                *graph_of(rest, labelled), PretrainSettings(), cache=scratch, **run
+                *graph_of(rest, labelled), PretrainSettings(), **run
             ).module
         for name, adapter in adapters.items():
             heads = Recognisers(
@@ -232,4 +233,5 @@ def cook_diagnosis(scratch):
 
 
 if __name__ == "__main__":  # a process of its own, so that its peak memory is the clustering's
-    print(json.dumps(_cluster_headlines(Path(sys.argv[1]))))
+    os.environ["HF_HOME"], os.environ["XDG_CACHE_HOME"] = constants.HF_HOME, sys.argv[1]
+    print(json.dumps(_cluster_headlines()))

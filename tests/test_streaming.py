@@ -42,7 +42,7 @@ def large(tmp_path_factory):
 
 
 def trained(large, tmp_path, settings=SETTINGS, journal=None):
-    return train_adapter(*large, settings, seed=0, journal=journal or Journal(), cache=tmp_path)
+    return train_adapter(*large, settings, seed=0, journal=journal or Journal())
 
 
 def test_each_pass_offers_every_usable_segment_once_in_a_new_order(large):

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from stepsight.corpus.upkeep import remove as remove
     from stepsight.corpus.upkeep import rename_step as rename_step
     from stepsight.corpus.upkeep import verify as verify
+    from stepsight.encoders.interface import Encoder as Encoder
+    from stepsight.encoders.interface import register_encoder as register_encoder
     from stepsight.errors import StepsightError as StepsightError
     from stepsight.evaluation.exchange import export_windows as export_windows
     from stepsight.evaluation.exchange import score_predictions as score_predictions
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that commands which need no torch do not wait for it.
 _HOMES = {
     "Corpus": "corpus",
+    "Encoder": "encoders.interface",
     "Finding": "types",
     "Guess": "types",
     "Guide": "guide",
@@ -60,6 +63,7 @@ _HOMES = {
     "load": "model",
     "pretrain": "pretraining.running",
     "read_procedures": "formats.procedures",
+    "register_encoder": "encoders.interface",
     "remove": "corpus.upkeep",
     "rename_step": "corpus.upkeep",
     "reproduce": "evaluation.reproduce",

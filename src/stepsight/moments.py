@@ -1,5 +1,6 @@
 """A start or a goal as a user gives it: a picture, a feature file, FILE@TIME, or an array."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -23,10 +24,10 @@ Given: TypeAlias = str | PathLike[str] | Array
 
 @dataclass(frozen=True)
 class Moment:
-    """Three feature rows, and the picture behind the middle one if there is one."""
+    """Three feature rows, and a way to read the picture behind the middle one if there is one."""
 
     rows: Array
-    picture: "Image | None" = None
+    picture: Callable[[], "Image"] | None = None
 
 
 def read_moment(given: Given, end: End, space: FeatureSpace, protocol: Protocol) -> Moment:
@@ -47,21 +48,23 @@ def read_moment(given: Given, end: End, space: FeatureSpace, protocol: Protocol)
             rows = rows[np.clip(wanted, 0, len(rows) - 1)]
         return Moment(observation_rows(rows[None], end, space)[0])
 
-    from stepsight.encoders.pictures import encoder_for
+    from stepsight.encoders.videos import embed_file, embed_rows
     from stepsight.media.picture import read_picture
     from stepsight.media.video import frames_at
 
     if suffix in PICTURE_SUFFIXES:
         if time is not None:
             raise StepsightError(f"{path} is a picture, which has no time")
-        pictures = [read_picture(path)]
-    elif wanted is None:
+        rows = embed_file(path, space)
+        return Moment(observation_rows(rows[None], end, space)[0], lambda: read_picture(path))
+    if wanted is None:
         raise StepsightError(f"{path} is not a picture; for a video give the time, as {path}@1:15")
-    else:
-        times = (wanted.clip(0) / space.rate).tolist()
-        pictures = list(frames_at(path, times, slack=OBSERVATION_ROWS / space.rate))
-    rows = encoder_for(space, path).embed(pictures)
-    return Moment(observation_rows(rows[None], end, space)[0], pictures[len(pictures) // 2])
+    places, slack = wanted.clip(0).tolist(), OBSERVATION_ROWS / space.rate
+    rows = embed_rows(path, space, places, slack)
+    middle = [places[len(places) // 2] / space.rate]
+    return Moment(
+        observation_rows(rows[None], end, space)[0], lambda: next(frames_at(path, middle, slack))
+    )
 
 
 def observation_rows(many: Array, end: End, space: FeatureSpace) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from stepsight.errors import StepsightError
 from stepsight.files import existing
 from stepsight.formats.features import FEATURE_SUFFIXES, as_rows, read_features, require_width
+from stepsight.media import ticks_before
 from stepsight.moments import Given
 from stepsight.types import Array, FeatureSpace
 
@@ -21,14 +22,14 @@ def read_recording(given: Given, space: FeatureSpace, until: float | None = None
     """(rows, dimension). With `until`, nothing shown from that second on is read."""
     if until is not None and not 0 <= until < math.inf:
         raise StepsightError(f"the time must be 0 or more seconds, not {until}")
-    count = None if until is None else max(1, math.ceil(until * space.rate - 1e-6))
+    count = ticks_before(until, space.rate)
     origin = given if isinstance(given, str | PathLike) else "the recording"
     if not isinstance(given, str | PathLike):
         rows = as_rows(np.asarray(given), origin)
     elif has_pixels(given):
         from stepsight.encoders.videos import embed_file
 
-        rows = embed_file(existing(Path(given)), space, count)
+        rows = embed_file(existing(Path(given)), space, until)
     else:
         rows = read_features(existing(Path(given)))
     require_width(rows.shape, space.dimension, origin, "the model")

@@ -1,107 +1,111 @@
-"""A frozen picture-text encoder, such as SigLIP or CLIP."""
+"""Any encoder by its name, giving rows of unit length for pictures, frames and texts."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL.Image import Image
 
-from stepsight.device import device, precision
+from stepsight.device import precision
 from stepsight.encoders.hub import locate
+from stepsight.encoders.interface import Encoder, plugged_in
+from stepsight.encoders.siglip import Siglip, is_siglip
+from stepsight.encoders.text_cache import cached_embeddings
+from stepsight.encoders.threads import map_in_threads
 from stepsight.errors import StepsightError
-from stepsight.progress import track
 from stepsight.types import EXTERNAL, Array, FeatureSpace
 
 _TEXT_BATCH = 32
 
+Clip = list[Any]
 
+
+@dataclass(frozen=True)
 class PictureEncoder:
-    """Embeds pictures and texts as rows of unit length.
-
-    The logit that a picture shows a text is `match_scale` times their product plus `match_bias`.
-    """
-
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        self.checkpoint = locate(name, revision)
-        self._model = self.checkpoint.load("AutoModel")
-        if not hasattr(self._model, "get_image_features"):
-            raise StepsightError(f"{name} is not a picture-text encoder such as SigLIP or CLIP")
-        self._processor = self.checkpoint.load("AutoImageProcessor")
-        self._dtype = precision()
-        # The text side is most of the weights; it stays on disk, memory-mapped, until needed.
-        for part, module in self._model.named_children():
-            if not part.startswith("text"):
-                module.to(device(), self._dtype)
-        config = self._model.config
-        self.dimension: int = getattr(config, "projection_dim", config.vision_config.hidden_size)
-        self.match_scale = float(self._model.logit_scale.detach().exp())
-        bias = getattr(self._model, "logit_bias", None)
-        self.match_bias = 0.0 if bias is None else float(bias.detach())
+    name: str
+    model: Encoder
 
     def space(self, rate: float) -> FeatureSpace:
         """The space of its rows when a video is sampled at `rate`."""
-        return FeatureSpace(self.checkpoint.name, self.dimension, rate, self.checkpoint.revision)
+        return FeatureSpace(self.name, self.model.dimension, rate, self.model.revision)
 
-    def embed(self, pictures: Iterable[Image.Image]) -> Array:
-        """(pictures, dimension) in float16."""
-        return np.concatenate(list(self.batches(pictures)))
+    def embed(self, pictures: Iterable[Image]) -> Array:
+        """(pictures, dimension) in float16. To a video model, a picture is a still clip."""
+        held = (picture for picture in pictures for _ in range(self.model.frames))
+        return np.stack(list(self.rows(held)))
 
-    def batches(self, pictures: Iterable[Image.Image]) -> Iterator[Array]:
-        """`embed`, a batch at a time. Only one picture is ever held at full size."""
-        inputs = (self._processor(images=picture, return_tensors="pt") for picture in pictures)
-        size = 16 if device().type == "cpu" else 128
-        while batch := list(itertools.islice(inputs, size)):
-            stacked = {key: torch.cat([one[key] for one in batch]) for key in batch[0]}
-            stacked["pixel_values"] = stacked["pixel_values"].to(self._dtype)
-            yield _unit_rows(self._model.get_image_features, stacked).astype(np.float16)
+    def rows(self, frames: Iterable[Image]) -> Iterator[Array]:
+        """A row for each `model.frames` frames. A clip that repeats the last is not embedded."""
+        row: Array | None = None
+        batches = self._batches(self._clips(frames))
+        for rows in map_in_threads(self._embed_new, batches, self.model.threads):
+            for new in rows:
+                row = row if new is None else new
+                assert row is not None
+                yield row
 
     def embed_texts(self, texts: Sequence[str]) -> Array:
         """(texts, dimension) in float32."""
-        vectors = np.empty((len(texts), self.dimension), np.float32)
-        # SigLIP learnt from lower-case text padded to its full length, and reads the last token.
-        padded = self._model.config.model_type.startswith("siglip")
-        starts = range(0, len(texts), _TEXT_BATCH)
-        for start in track(starts, "embedding steps", len(starts), "batch"):
-            tokens = self._text_side(
-                [text.lower() for text in texts[start : start + _TEXT_BATCH]],
-                padding="max_length" if padded else True,
-                truncation=True,
-                max_length=self._model.config.text_config.max_position_embeddings,
-                return_tensors="pt",
-            )
-            inputs = {"input_ids": tokens["input_ids"]} if padded else dict(tokens)
-            vectors[start : start + _TEXT_BATCH] = _unit_rows(self._model.get_text_features, inputs)
-        return vectors
 
-    @cached_property
-    def _text_side(self) -> Any:
-        """The tokenizer, once the text tower is ready."""
-        tokenizer = self.checkpoint.load("AutoTokenizer")
-        for part, tower in self._model.named_children():
-            if part.startswith("text"):
-                tower.to(device())
-                for name, module in tower.named_modules():
-                    # The token table is most of the weights, and only a few rows of it are read.
-                    if name.endswith("token_embedding"):
-                        module.register_forward_hook(lambda _, __, rows: rows.to(self._dtype))
-                    elif not any(module.children()):
-                        module.to(self._dtype)
-        return tokenizer
+        @torch.inference_mode()
+        def embed(some: Sequence[str]) -> Array:
+            return self._unit_rows(self.model.embed_texts(some), len(some))
+
+        model = (self.name, self.model.revision, precision())
+        return cached_embeddings(model, texts, embed, _TEXT_BATCH)
+
+    def _clips(self, frames: Iterable[Image]) -> Iterator[Clip | None]:
+        """Prepared clips, with None for a repeat. The last frame fills up a short last clip."""
+        prepared, size, last = self._prepared(frames), self.model.frames, list[Any]()
+        while clip := list(itertools.islice(prepared, size)):
+            clip += clip[-1:] * (size - len(clip))
+            yield None if last and all(a is b for a, b in zip(clip, last)) else clip
+            last = clip
+
+    def _prepared(self, frames: Iterable[Image]) -> Iterator[Any]:
+        """Only two frames are ever held as they come. Equal ones give the very same object."""
+        last, prepared = None, None
+        for frame in frames:
+            if frame is not last and frame != last:
+                prepared = self.model.prepare(frame)
+            last = frame
+            yield prepared
+
+    def _batches(self, clips: Iterator[Clip | None]) -> Iterator[list[Clip | None]]:
+        while batch := list(itertools.islice(clips, self.model.batch)):
+            yield batch
+
+    def _embed_new(self, clips: Sequence[Clip | None]) -> list[Array | None]:
+        new = [clip for clip in clips if clip]
+        rows = iter(self._unit_rows(self.model.embed(new), len(new)) if new else ())
+        return [next(rows).astype(np.float16) if clip else None for clip in clips]
+
+    def _unit_rows(self, given: Array, count: int) -> Array:
+        rows = np.asarray(given, np.float32)
+        if rows.shape != (wanted := (count, self.model.dimension)):
+            raise StepsightError(f"the encoder {self.name} gave {rows.shape} in place of {wanted}")
+        if not np.isfinite(rows).all():
+            raise StepsightError(f"the encoder {self.name} gave numbers that are not finite")
+        unit: Array = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+        return unit
 
 
-@torch.inference_mode()
-def _unit_rows(tower: Any, inputs: dict[str, torch.Tensor]) -> Array:
-    rows = tower(**{key: value.to(device()) for key, value in inputs.items()}).pooler_output
-    return torch.nn.functional.normalize(rows.float()).cpu().numpy()
-
-
-@cache
 def picture_encoder(name: str, revision: str | None = None) -> PictureEncoder:
-    """The encoder of this name or folder, loaded once a process."""
-    return PictureEncoder(name, revision)
+    """The encoder of this plug-in, Hugging Face name or folder, loaded once a process."""
+    if make := plugged_in(name):
+        return _plug_in(name, make)
+    if "/" not in name and not Path(name).is_dir():
+        raise StepsightError(
+            f"no encoder is named {name!r}: install or register its plug-in, or give a folder or "
+            "a Hugging Face name such as OWNER/MODEL"
+        )
+    checkpoint = locate(name, revision)
+    return _pretrained(checkpoint.name, checkpoint.revision)
 
 
 def encoder_for(space: FeatureSpace, newcomer: object) -> PictureEncoder:
@@ -114,3 +118,23 @@ def encoder_for(space: FeatureSpace, newcomer: object) -> PictureEncoder:
     encoder = picture_encoder(space.encoder, space.revision)
     space.require(encoder.space(space.rate), holder="the stored data", newcomer=str(newcomer))
     return encoder
+
+
+@cache
+def _plug_in(name: str, make: Callable[[], Encoder]) -> PictureEncoder:
+    model = make()
+    if not (
+        isinstance(model, Encoder) and all(hasattr(model, a) for a in ("dimension", "revision"))
+    ):
+        raise StepsightError(f"{name} is not a stepsight.Encoder with a dimension and a revision")
+    return PictureEncoder(name, model)
+
+
+@cache
+def _pretrained(name: str, revision: str) -> PictureEncoder:
+    checkpoint = locate(name, revision)
+    if is_siglip(checkpoint):
+        return PictureEncoder(checkpoint.name, Siglip(checkpoint))
+    from stepsight.encoders.dual import DualEncoder
+
+    return PictureEncoder(checkpoint.name, DualEncoder(checkpoint))

@@ -94,7 +94,7 @@ class Trial:
 
     @cached_property
     def built(self) -> BuiltGraph:
-        return construct(self.corpus, self.inputs, self.study.cache)
+        return construct(self.corpus, self.inputs)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -113,7 +113,7 @@ class Trial:
         study, adapter = self.study, None
         if settings:
             adapter = train_adapter(
-                self.corpus, self.built, settings, seed=seed, journal=journal, cache=study.cache
+                self.corpus, self.built, settings, seed=seed, journal=journal
             ).module
         taught, checked, tested = (clips.through(adapter) for clips in self.clips)
         figures = {}
@@ -137,10 +137,6 @@ class PaprikaStudy:
     plots: Path
     pretraining_corpus: Corpus | None = None
     _trials: dict[object, Trial] = field(default_factory=dict)
-
-    @property
-    def cache(self) -> Path:
-        return self.runs.folder / "embeddings"
 
     @cached_property
     def tested(self) -> list[Video]:

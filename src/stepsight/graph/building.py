@@ -20,7 +20,6 @@ from stepsight.graph.store import (
     BuiltGraph,
     DamagedGraphError,
     GraphInputs,
-    embeddings_folder,
     graph_file,
     load_graph,
     save_graph,
@@ -85,7 +84,7 @@ def current_graph(
         if stored.identity == identity_of(corpus, graph_videos(corpus, inputs.settings), inputs):
             return stored
         log.warning("the stored graph is of other videos, steps or settings; building it again")
-    built = construct(corpus, inputs, embeddings_folder(corpus.path), cluster)
+    built = construct(corpus, inputs, cluster)
     with corpus.store.putting(FILE_NAME) as file:
         save_graph(built, file)
     return built

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +13,7 @@ from scipy import sparse
 from stepsight import limits
 from stepsight.cluster import workers_at
 from stepsight.corpus import Corpus, Video
+from stepsight.encoders.interface import plugged_in
 from stepsight.errors import StepsightError
 from stepsight.files import short_hash
 from stepsight.graph import edges, nodes, vectors
@@ -72,18 +72,16 @@ def segments_of(corpus: Corpus, videos: Sequence[Video], seconds: float) -> Iter
         yield segment_means(corpus.features(video), size)
 
 
-def construct(
-    corpus: Corpus, inputs: GraphInputs, cache: Path, cluster: str | None = None
-) -> BuiltGraph:
-    """Make the graph in memory. Text embeddings are kept in the folder `cache`."""
+def construct(corpus: Corpus, inputs: GraphInputs, cluster: str | None = None) -> BuiltGraph:
+    """Make the graph in memory."""
     settings, procedures = inputs.settings, inputs.procedures
     videos = graph_videos(corpus, settings)
     texts = [step for procedure in procedures for step in procedure.steps]
     limits.enforce(len(texts), MOST_IDS - 1, "the number of written steps")
     sentences = inputs.supplied.get("sentences")
-    source, steps = _step_vectors(corpus, videos, inputs, cache)
+    source, steps = _step_vectors(corpus, videos, inputs)
     if sentences is None and settings.merge_distance:
-        sentences = vectors.sentence_vectors(texts, settings.sentence_encoder, cache)
+        sentences = vectors.sentence_vectors(texts, settings.sentence_encoder)
     if source == "supplied":
         vectors.refuse_sentences(corpus, steps.vectors, sentences)
     node_of = (
@@ -122,16 +120,17 @@ def construct(
 
 
 def _step_vectors(
-    corpus: Corpus, videos: Sequence[Video], inputs: GraphInputs, cache: Path
+    corpus: Corpus, videos: Sequence[Video], inputs: GraphInputs
 ) -> tuple[str, vectors.StepVectors]:
     if "vectors" in inputs.supplied:
         return "supplied", vectors.from_array(corpus, inputs.supplied["vectors"])
     source = inputs.settings.vectors
     # Features that were only named, such as "s3d", come with no model that could be loaded.
-    loadable = corpus.space.revision or "/" in corpus.space.encoder
+    name = corpus.space.encoder
+    loadable = corpus.space.revision or "/" in name or plugged_in(name)
     if source == "text" or (source == "auto" and loadable):
         texts = [step for procedure in inputs.procedures for step in procedure.steps]
-        return "text", vectors.from_text(corpus, texts, cache)
+        return "text", vectors.from_text(corpus, texts)
     return "examples", vectors.from_examples(corpus, inputs.procedures, videos)
 
 

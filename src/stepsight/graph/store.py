@@ -26,10 +26,6 @@ def graph_file(corpus: Path) -> Path:
     return store_at(corpus).fetch(FILE_NAME)
 
 
-def embeddings_folder(corpus: Path) -> Path:
-    return corpus / "graph" / "embeddings"
-
-
 @dataclass(frozen=True)
 class GraphInputs:
     """All that a graph is made from beside the corpus.

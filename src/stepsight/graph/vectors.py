@@ -3,23 +3,20 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from stepsight.corpus import Corpus, Video
 from stepsight.errors import FeatureMismatchError, StepsightError
-from stepsight.files import replacing, short_hash
 from stepsight.protocols.segments import span_rows
 from stepsight.types import Array, Procedure
 from stepsight.whitening import whitening_matrix
 
 log = logging.getLogger(__name__)
 
-_CACHE_TEXTS = 4096
 # A text that the encoder itself gives less chance than this is no match, whatever its rank.
 _LEAST_PROBABILITY = 1e-3
 _ROWS_AN_EXAMPLE = 16
@@ -57,43 +54,20 @@ def _without_own_look(rows: Array) -> Array:
     return plain
 
 
-def cached_embeddings(
-    folder: Path, model: object, texts: Sequence[str], embed: Callable[[Sequence[str]], Array]
-) -> Array:
-    """`embed(texts)`, each distinct text once, kept in parts so that a killed run goes on."""
-    distinct = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    ordered, parts = list(distinct), []
-    for start in range(0, len(ordered), _CACHE_TEXTS):
-        part = ordered[start : start + _CACHE_TEXTS]
-        file = folder / f"{short_hash((model, part))}.npy"
-        try:
-            parts.append(np.load(file))
-        except (OSError, ValueError, EOFError):
-            parts.append(embed(part))
-            with replacing(file) as target:
-                np.save(target, parts[-1])
-    return np.concatenate(parts)[[distinct[text] for text in texts]]
-
-
-def sentence_vectors(texts: Sequence[str], encoder: str, cache: Path) -> Array:
+def sentence_vectors(texts: Sequence[str], encoder: str) -> Array:
     """(texts, width): what the texts mean, to a sentence encoder."""
-    from stepsight.encoders.hub import locate
     from stepsight.encoders.sentences import sentence_encoder
 
-    model = ("sentences", locate(encoder).revision)
-    return cached_embeddings(
-        cache, model, texts, lambda part: sentence_encoder(encoder).embed(part)
-    )
+    return sentence_encoder(encoder).embed(texts)
 
 
-def from_text(corpus: Corpus, texts: Sequence[str], cache: Path) -> StepVectors:
+def from_text(corpus: Corpus, texts: Sequence[str]) -> StepVectors:
     """From the text side of the corpus's own encoder."""
     from stepsight.encoders.pictures import encoder_for
 
     encoder = encoder_for(corpus.space, "the steps' text")
-    model = ("steps", encoder.checkpoint.revision)
-    floor = (math.log(_LEAST_PROBABILITY) - encoder.match_bias) / encoder.match_scale
-    return StepVectors(cached_embeddings(cache, model, texts, encoder.embed_texts), None, floor)
+    floor = (math.log(_LEAST_PROBABILITY) - encoder.model.match_bias) / encoder.model.match_scale
+    return StepVectors(encoder.embed_texts(texts), None, floor)
 
 
 def from_array(corpus: Corpus, vectors: Array) -> StepVectors:

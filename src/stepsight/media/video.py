@@ -1,18 +1,21 @@
 """The frames that a player shows at given times. Time zero is the first shown frame."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from stepsight import limits
 from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.media import hdr
+from stepsight.media.skipping import LostFrameError, Packet, Wanted, wanted_frames
 
 # Containers round timestamps to as little as a millisecond.
 _TICK = 1e-3
@@ -41,19 +44,37 @@ def frame_rate(path: Path) -> float | None:
         return float(reader.stream.average_rate or reader.stream.guessed_rate or 0) or None
 
 
-def frames_at_rate(path: Path, rate: float) -> Iterator[Image.Image]:
-    """The frames shown at 0, 1/rate, 2/rate, ... seconds, to the end of the video."""
-    with opened(path) as reader:
-        row = 0
-        for shown in reader.shown():
-            if shown.until > limits.VIDEO_SECONDS:
-                raise UnreadableFileError(path, _TOO_LONG)
-            while row == 0 or row / rate < shown.until - _TICK:
-                yield reader.picture(shown.frame)
-                row += 1
+def frames_at_rate(path: Path, rate: float, detail: int | None = None) -> Iterator[Image.Image]:
+    """The frames shown at 0, 1/rate, 2/rate, ... seconds, to the end of the video.
+
+    With `detail`, larger frames are shrunk to that short side.
+    """
+    row = 0
+
+    def has_a_tick(since: float, until: float) -> bool:
+        return math.ceil((since - 1.1 * _TICK) * rate) <= (until - 0.9 * _TICK) * rate
+
+    def frames(wanted: Wanted | None) -> Iterator[Image.Image]:
+        nonlocal row
+        with opened(path) as reader:
+            for shown in reader.shown(wanted):
+                if shown.until > limits.VIDEO_SECONDS:
+                    raise UnreadableFileError(path, _TOO_LONG)
+                picture = None
+                while row == 0 or row / rate < shown.until - _TICK:
+                    yield (picture := picture or reader.picture(shown.frame, detail))
+                    row += 1
+
+    with suppress(LostFrameError, UnreadableFileError):
+        yield from frames(has_a_tick)
+        return
+    # Whatever went wrong, a full decoding has the last word. It goes on from the same row.
+    yield from frames(None)
 
 
-def frames_at(path: Path, times: Sequence[float], slack: float = 1.0) -> Iterator[Image.Image]:
+def frames_at(
+    path: Path, times: Sequence[float], slack: float = 1.0, detail: int | None = None
+) -> Iterator[Image.Image]:
     """The frames shown at ascending `times`; up to `slack` seconds past the end, the last one."""
     with opened(path) as reader:
         frames = reader.shown()
@@ -66,7 +87,7 @@ def frames_at(path: Path, times: Sequence[float], slack: float = 1.0) -> Iterato
                 current = following
             if time > current.until + slack:
                 raise StepsightError(f"{path}: {time:g} s is past its end at {current.until:.1f} s")
-            yield reader.picture(current.frame)
+            yield reader.picture(current.frame, detail)
 
 
 _TOO_LONG = f"longer than the limit of {limits.VIDEO_SECONDS // 3600} hours"
@@ -107,12 +128,22 @@ class VideoReader:
         if self.declared and self.declared > limits.VIDEO_SECONDS:
             raise UnreadableFileError(path, _TOO_LONG)
         self.origin: float | None = None
+        self._scaler = VideoReformatter()
 
-    def shown(self) -> Iterator[_Shown]:
-        """Each frame from the current position on, with the span for which it is on screen."""
+    def shown(self, wanted: Wanted | None = None) -> Iterator[_Shown]:
+        """Each frame from the current position on, with the span for which it is on screen.
+
+        Frames that are not `wanted` may be left out, and their time given to the one before.
+        """
+        packets = self._packets()
+        frames = (
+            wanted_frames(self.stream, packets, wanted)
+            if wanted
+            else itertools.chain.from_iterable(map(self.stream.decode, packets))
+        )
         usual_length = 1 / float(self.stream.guessed_rate or 25)
         held, since = None, 0.0
-        for frame in self._decoded():
+        for frame in frames:
             time = since + usual_length if held else 0.0  # for a frame with no timestamp
             if frame.time is not None:
                 self.origin = frame.time - time if self.origin is None else self.origin
@@ -140,19 +171,21 @@ class VideoReader:
                 return itertools.chain([first], frames)
         raise UnreadableFileError(self.path, f"cannot seek to {time:g} s")
 
-    def picture(self, frame: av.VideoFrame) -> Image.Image:
-        """The frame upright, in RGB, with square pixels."""
-        width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
-        if frame.color_trc in hdr.TRANSFERS:
-            pixels = hdr.tone_mapped(
-                frame.to_ndarray(width=width, format="rgb48le"), frame.color_trc
-            )
-        else:
-            pixels = frame.to_ndarray(width=width, format="rgb24")
+    def picture(self, frame: av.VideoFrame, detail: int | None = None) -> Image.Image:
+        """The frame upright, in RGB, with square pixels, and with a short side up to `detail`."""
+        width, height = frame.width * (self.stream.sample_aspect_ratio or 1), frame.height
+        scale = min(1, (detail or math.inf) / min(width, height))
+        is_hdr = frame.color_trc in hdr.TRANSFERS
+        # One scaler for all frames: setting it up takes longer than a small frame does.
+        pixels = self._scaler.reformat(
+            frame, round(width * scale), round(height * scale), "rgb48le" if is_hdr else "rgb24"
+        ).to_ndarray()
+        if is_hdr:
+            pixels = hdr.tone_mapped(pixels, frame.color_trc)
         image = Image.fromarray(pixels)
         return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
-    def _decoded(self) -> Iterable[av.VideoFrame]:
+    def _packets(self) -> Iterator[Packet]:
         reached = 0.0
         for packet in self.container.demux():
             if packet.pts is not None and packet.time_base:
@@ -163,7 +196,7 @@ class VideoReader:
                 continue
             if packet.is_corrupt:
                 raise UnreadableFileError(self.path, f"damaged or cut off at {reached:.1f} s")
-            yield from self.stream.decode(packet)
+            yield packet
         if self.declared and 0 < reached < self.declared - _CUT_OFF:
             raise UnreadableFileError(
                 self.path, f"cut off at {reached:.1f} s of {self.declared:.1f} s"

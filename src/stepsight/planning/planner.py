@@ -211,7 +211,7 @@ class Planner:
     def _describe(self, start: Moment, goal: Moment) -> CaptionPair:
         if not (self.text and start.picture and goal.picture):
             raise StepsightError(_NEEDS_TEXT)
-        first, last = self.text.describe([start.picture, goal.picture])
+        first, last = self.text.describe([start.picture(), goal.picture()])
         return first, last
 
 

@@ -1,7 +1,6 @@
 """The DS baseline's labels: the steps whose text is nearest to what is said in a segment."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,9 +14,7 @@ from stepsight.protocols.segments import rows_per_segment, segment_means, span_r
 from stepsight.types import Array
 
 
-def subtitle_steps(
-    corpus: Corpus, videos: Sequence[Video], built: BuiltGraph, cache: Path
-) -> Array:
+def subtitle_steps(corpus: Corpus, videos: Sequence[Video], built: BuiltGraph) -> Array:
     """(segments, 3): the nearest steps by cosine, and -1 where nothing is said."""
     if not has_subtitles(corpus, videos):
         raise StepsightError(
@@ -26,7 +23,7 @@ def subtitle_steps(
         )
     steps = built.inputs.supplied.get("sentences")
     if steps is None:
-        steps = sentence_vectors(built.graph.steps, built.inputs.settings.sentence_encoder, cache)
+        steps = sentence_vectors(built.graph.steps, built.inputs.settings.sentence_encoder)
     unit = steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1e-12)
     said = _said(corpus, videos, built, unit.shape[1])
     return match(said, len(built.graph.segments), unit, np.arange(len(unit)), np.inf).steps
@@ -43,7 +40,8 @@ def _said(
         cues = [cue for cue in stored_subtitles(corpus, video) if cue.start * rate < video.rows]
         rows = None if cues else embedded_subtitles(corpus, video)
         if cues:
-            vectors = sentence_encoder(settings.sentence_encoder).embed([cue.step for cue in cues])
+            encoder = sentence_encoder(settings.sentence_encoder)
+            vectors = encoder.embed_afresh([cue.step for cue in cues])
             rows = np.zeros((video.rows, vectors.shape[1]), np.float32)
             for cue, vector in zip(cues, vectors):
                 rows[slice(*span_rows(video, cue, rate))] += vector

@@ -11,7 +11,6 @@ from stepsight.errors import FeatureMismatchError, StepsightError
 from stepsight.files import digest, existing
 from stepsight.formats.paprika import read_adapter_checkpoint
 from stepsight.graph.building import current_graph, require_graph
-from stepsight.graph.store import embeddings_folder
 from stepsight.pretraining.adapter import (
     FILE_NAME,
     Adapter,
@@ -55,8 +54,7 @@ def pretrain(
         if earlier and earlier.identity == adapter_identity(opened, built, settings, seed):
             return earlier
     journal = Journal(opened.path / ".resume-adapter", Path(logs) if logs else None)
-    cache = embeddings_folder(opened.path)
-    adapter = train_adapter(opened, built, settings, seed=seed, journal=journal, cache=cache)
+    adapter = train_adapter(opened, built, settings, seed=seed, journal=journal)
     with processes.main_first():
         if processes.is_main():
             store_adapter(opened, adapter)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -108,13 +107,12 @@ def train_adapter(
     *,
     seed: int,
     journal: Journal,
-    cache: Path,
 ) -> StoredAdapter:
-    """Train on the segments of the graph's videos. `cache` is a folder for text embeddings."""
+    """Train on the segments of the graph's videos."""
     videos = graph_videos(corpus, built.inputs.settings)
     identity = adapter_identity(corpus, built, settings, seed)
     stage = journal.of_work(identity).stage("adapter")
-    targets, usable = _targets(corpus, videos, built, settings, cache)
+    targets, usable = _targets(corpus, videos, built, settings)
     stream = SegmentStream(corpus, videos, built, usable, settings, seed)
     with seeded(seed, "pretrainer"):
         trainer = Pretrainer(settings, stream.pool_at, targets)
@@ -140,7 +138,6 @@ def _targets(
     videos: Sequence[Video],
     built: BuiltGraph,
     settings: PretrainSettings,
-    cache: Path,
 ) -> tuple[dict[str, Targets], Array]:
     """Each label's targets, and a mark on each segment to train on."""
     labels, names = built.labels, []
@@ -154,7 +151,7 @@ def _targets(
         names = [name for name in names if name not in lacking]
     usable = np.ones(len(labels.triple_of), bool)
     if "ds" in names:
-        steps = subtitle_steps(corpus, videos, built, cache)
+        steps = subtitle_steps(corpus, videos, built)
         if names == ["ds"]:  # a silent segment would teach only that no step is ever shown
             usable = steps[:, 0] >= 0
 
