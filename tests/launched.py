@@ -24,7 +24,7 @@ SCHEDULE = {"steps": 12, "epochs": 0, "batch": BATCH, "checks": 2, "warmup": 2, 
 ADAPTERS = {"light": {"negatives": 5}, "paper": {"heads": "paper"}}
 UNET = {
     "denoiser": "unet",
-    "unet_width": 32,
+    "unet_width": 64,  # at 32 a norm has one channel, and some gradients are all rounding
     "classifier": "mlp",
     "horizons": [3, 4],
     "samples": 1,

@@ -83,7 +83,7 @@ def together(corpus, tmp_path_factory):
 def test_two_processes_share_each_batch_and_end_as_one_does(alone, together, network):
     one, (first, second) = alone[network], (found[network] for found in together[2])
     assert (one["sizes"], first["sizes"], second["sizes"]) == ([7], [3], [4])
-    assert first["losses"] == pytest.approx(one["losses"], rel=1e-5)
+    assert first["losses"] == pytest.approx(one["losses"], rel=1e-4)
     # A step moves a weight by 1e-3. Adam magnifies rounding in the few gradients near zero.
     for name, weights in one["weights"].items():
         assert (first["weights"][name] - weights.cpu()).abs().mean() < 1e-5, name

@@ -46,9 +46,11 @@ def reseed(*parts: object) -> None:
     """Make torch's random numbers a function of `parts`."""
     seed = zlib.crc32(repr(parts).encode())
     torch.default_generator.manual_seed(seed)
-    if device().type != "cpu":
-        with torch.accelerator.device_index(device().index):
-            torch.get_device_module(device()).manual_seed(seed)
+    if device().type == "cuda":
+        with torch.cuda.device(device()):
+            torch.cuda.manual_seed(seed)
+    elif device().type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager
