@@ -3,12 +3,17 @@
 import zlib
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from PIL import Image
+from torch import Tensor, nn
 
-from stepsight.device import device, precision
+from stepsight.device import device, precision, uses_int8
 from stepsight.encoders.hub import locate
+from stepsight.encoders.threads import map_in_threads, processor_threads
+from stepsight.encoders.towers import Blocks, Weights
 
 # The prompts of Fang et al., supplement G.
 PROMPTS = (
@@ -43,6 +48,9 @@ class Captioner:
             # Tiles cost 17 times as much. Without them, scale straight to the final size.
             pictures.do_image_splitting = False
             pictures.size = pictures.max_image_size
+        if device().type == "cpu" and self._model.config.model_type in ("idefics3", "smolvlm"):
+            tower = self._model.model.vision_model
+            tower.encoder = _PictureBlocks(tower)
 
     @torch.inference_mode()
     def describe(self, pictures: Sequence[Image.Image], seed: int) -> list[str]:
@@ -75,6 +83,21 @@ class Captioner:
         }
         chat = self._processor.apply_chat_template([question], add_generation_prompt=True)
         return f"{chat}{'' if chat[-1].isspace() else ' '}{_ANSWER_OPENING}"
+
+
+class _PictureBlocks(nn.Module):
+    """SmolVLM's picture tower is a SigLIP, and nine tenths of its work: run it as the encoder's."""
+
+    def __init__(self, tower: Any) -> None:
+        super().__init__()
+        read = tower.state_dict(prefix="tower.").__getitem__
+        self.blocks = Blocks(Weights(read, "tower", tower.config.to_dict(), uses_int8()))
+
+    def forward(self, inputs_embeds: Tensor, **_: object) -> Any:
+        """Untiled pictures are all square, so there is no padding to mask."""
+        pictures = inputs_embeds.to(torch.float32, copy=True).split(1)
+        states = list(map_in_threads(self.blocks, pictures, processor_threads()))
+        return SimpleNamespace(last_hidden_state=torch.cat(states).to(inputs_embeds.dtype))
 
 
 @cache

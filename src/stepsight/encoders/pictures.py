@@ -123,9 +123,7 @@ def encoder_for(space: FeatureSpace, newcomer: object) -> PictureEncoder:
 @cache
 def _plug_in(name: str, make: Callable[[], Encoder]) -> PictureEncoder:
     model = make()
-    if not (
-        isinstance(model, Encoder) and all(hasattr(model, a) for a in ("dimension", "revision"))
-    ):
+    if not (isinstance(model, Encoder) and {"dimension", "revision"} <= set(dir(model))):
         raise StepsightError(f"{name} is not a stepsight.Encoder with a dimension and a revision")
     return PictureEncoder(name, model)
 

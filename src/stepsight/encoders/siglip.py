@@ -14,6 +14,7 @@ from PIL import Image
 from stepsight.device import device, uses_int8
 from stepsight.encoders.hub import Checkpoint
 from stepsight.encoders.interface import Encoder
+from stepsight.encoders.threads import processor_threads
 from stepsight.encoders.towers import PictureTower, TextTower, Weights
 from stepsight.types import Array
 
@@ -27,8 +28,6 @@ _TOWER = {
     "hidden_act": "gelu_pytorch_tanh",
 }
 _PIXELS = {"resample": 3, "rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5}
-# With more threads than this, they wait for each other in Python.
-_MOST_THREADS = 8
 
 
 def is_siglip(checkpoint: Checkpoint) -> bool:
@@ -48,10 +47,7 @@ class Siglip(Encoder):
             self.match_scale = float(checkpoint.tensor("logit_scale").exp())
             self.match_bias = float(checkpoint.tensor("logit_bias"))
         self.detail = 2 * max(self._size)
-        # A core that has a picture to itself keeps it in its cache and waits for no other core.
-        on_processor = device().type == "cpu"
-        self.batch = 1 if on_processor else 128
-        self.threads = min(torch.get_num_threads(), _MOST_THREADS) if on_processor else 1
+        self.batch, self.threads = (1, processor_threads()) if device().type == "cpu" else (128, 1)
 
     def prepare(self, picture: Image.Image) -> Array:
         _ = self._picture_tower  # loaded here, once, and not by each thread

@@ -12,7 +12,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Decoding comes in bursts, so each thread has this many items waiting.
 _AHEAD = 4
+# More threads than this wait for each other in Python.
+_MOST_THREADS = 8
 _starting = threading.Lock()
+
+
+def processor_threads() -> int:
+    """How many pictures to run at once. A core with one to itself waits for no other core."""
+    return min(torch.get_num_threads(), _MOST_THREADS)
 
 
 def map_in_threads(

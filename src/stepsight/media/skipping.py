@@ -44,11 +44,8 @@ def wanted_frames(
         }
         due |= needed.intersection(map(_stamp, group))
         for frame in _decoded(stream, group, needed, _ends_freely(following, needed)):
-            if (
-                frame.interlaced_frame
-                or frame.pts is None
-                or frame.pts > min(due, default=math.inf)
-            ):
+            first_due = min(due, default=math.inf)
+            if frame.interlaced_frame or frame.pts is None or frame.pts > first_due:
                 raise LostFrameError
             due.discard(frame.pts)
             frame.time_base = stream.time_base
