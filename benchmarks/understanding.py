@@ -104,12 +104,8 @@ def handwash(corpus, scratch):
 
     def accuracy(reader):
         timelines = [(reader.steps(corpus.features(video)), video) for video in tested]
-        return (
-            100
-            * np.concatenate(
-                [right_seconds(one.segments, v.steps, one.seconds) for one, v in timelines]
-            ).mean()
-        )
+        right = [right_seconds(one.segments, v.steps, one.seconds) for one, v in timelines]
+        return 100 * np.concatenate(right).mean()
 
     (scratch / "steps.txt").write_text("\n".join(steps))
     report(
@@ -144,12 +140,8 @@ def reading_speed(scratch):
             f"{seconds(lambda rows=rows: model.steps(rows), 3):.2f} s",
         )
         np.save(scratch / "long.npy", rows)
-        report(
-            f"timeline of {hours} h, command line",
-            "{1:.1f} s, {2:.2f} GB".format(
-                *command("steps", scratch / "long.npy", "--model", scratch / "model")
-            ),
-        )
+        _, took, peak = command("steps", scratch / "long.npy", "--model", scratch / "model")
+        report(f"timeline of {hours} h, command line", f"{took:.1f} s, {peak:.2f} GB")
 
     (scratch / "rows").mkdir()
     for video in range(1000):  # simulated unit rows, as an encoder would store them

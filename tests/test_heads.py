@@ -75,5 +75,5 @@ def test_heads_learn_and_answer_for_any_rows(corpus, head):
     rows = simulated_rows("tyre", STEPS["tyre"], 99)
     assert vocabulary.steps[recognisers.step_probabilities(rows[8:16], 1).argmax()] == "lift"
     assert vocabulary.steps[recognisers.next_probabilities(rows[:8], 1).argmax()] == "lift"
-    long = np.repeat(rows, MOST_SEGMENTS // 4, axis=0)
-    assert vocabulary.tasks[recognisers.task_probabilities(long, 1).argmax()] == "tyre"
+    long = np.repeat(rows[8:16], 2 * MOST_SEGMENTS, axis=0)
+    assert vocabulary.steps[recognisers.step_probabilities(long, 1).argmax()] == "lift"

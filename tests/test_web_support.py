@@ -1,5 +1,6 @@
 """Servers, inputs and waits for the tests of the web app, which load this as a plugin."""
 
+import threading
 import time
 from contextlib import ExitStack
 
@@ -28,8 +29,11 @@ def serve():
 
         def start(corpus, model=None, procedure=None, token=None):
             workspace = Workspace(corpus, model, procedure)
-            url = stack.enter_context(Server(workspace, Access(token=token)).in_background())
-            client = httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False)
+            server = Server(workspace, Access(token=token))
+            (thread := threading.Thread(target=server.run)).start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server.uvicorn, "should_exit", True)
+            client = httpx.Client(base_url=server.url, timeout=PATIENCE, trust_env=False)
             client.workspace = workspace
             return stack.enter_context(client)
 

@@ -38,36 +38,30 @@ def export(timelines: Mapping[Path, Timeline], output: str | PathLike[str]) -> l
     """
     output = Path(output)
     require_exportable(output, len(timelines))
-    suffix = output.suffix.lower()
     targets: dict[Path, dict[Path, Timeline]] = {}
     for video, timeline in timelines.items():
-        targets.setdefault(Path(str(output).replace(_NAME, Path(video).stem)), {})[Path(video)] = (
-            timeline
-        )
+        target = Path(str(output).replace(_NAME, Path(video).stem))
+        targets.setdefault(target, {})[Path(video)] = timeline
     for target, own in targets.items():
-        video, timeline = next(iter(own.items()))
-        if target.name.lower().endswith(_LABEL_STUDIO):
-            text = write_label_studio(own)
-            write_text(target.with_suffix(".xml"), labelling_interface(own))
-        elif suffix == ".eaf":
-            text = write_elan(video, timeline)
-        elif suffix in FOR_MANY_VIDEOS:
-            text = FOR_MANY_VIDEOS[suffix](
-                {video.stem: timeline for video, timeline in own.items()}
-            )
-        elif suffix in FOR_ONE_VIDEO:
-            text = FOR_ONE_VIDEO[suffix](timeline)
-        else:
-            stills = (
-                write_stills(video, timeline, target.with_name(f"{target.stem}-stills"))
-                if has_pixels(video)
-                else []
-            )
-            text = how_to(
-                timeline, video.stem, [quote(f"{path.parent.name}/{path.name}") for path in stills]
-            )
-        write_text(target, text)
+        write_text(target, _text(target, output.suffix.lower(), own))
     return list(targets)
+
+
+def _text(target: Path, suffix: str, timelines: Mapping[Path, Timeline]) -> str:
+    """The text of `target`, after writing the files that go beside it."""
+    if target.name.lower().endswith(_LABEL_STUDIO):
+        write_text(target.with_suffix(".xml"), labelling_interface(timelines))
+        return write_label_studio(timelines)
+    if suffix in FOR_MANY_VIDEOS:
+        return FOR_MANY_VIDEOS[suffix]({video.stem: one for video, one in timelines.items()})
+    video, timeline = next(iter(timelines.items()))
+    if suffix in FOR_ONE_VIDEO:
+        return FOR_ONE_VIDEO[suffix](timeline)
+    if suffix == ".eaf":
+        return write_elan(video, timeline)
+    folder = target.with_name(f"{target.stem}-stills")
+    stills = write_stills(video, timeline, folder) if has_pixels(video) else []
+    return how_to(timeline, video.stem, [quote(f"{folder.name}/{path.name}") for path in stills])
 
 
 def write_stills(video: Path, timeline: Timeline, folder: Path) -> list[Path]:
@@ -75,9 +69,8 @@ def write_stills(video: Path, timeline: Timeline, folder: Path) -> list[Path]:
     from stepsight.media.video import frames_at
 
     paths = _paths(video, timeline, folder, ".jpg")
-    for path, picture in zip(
-        paths, frames_at(video, [(one.start + one.end) / 2 for one in timeline.segments])
-    ):
+    middles = [(one.start + one.end) / 2 for one in timeline.segments]
+    for path, picture in zip(paths, frames_at(video, middles)):
         with replacing(path) as file:
             picture.save(file, "JPEG", quality=90)
     return paths

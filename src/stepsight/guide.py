@@ -41,9 +41,8 @@ class Guide:
 
     def __init__(self, procedure: str | PathLike[str], encoder: str | None = None) -> None:
         written = {one.task: one for one in read_procedures(Path(procedure))}
-        self.vocabulary, procedures = with_procedures(
-            Vocabulary(merged=False), list(written.values())
-        )
+        unmerged = Vocabulary(merged=False)
+        self.vocabulary, procedures = with_procedures(unmerged, list(written.values()))
         self.orders = learn_orders(self.vocabulary, [], procedures)
         self.encoder = encoder
 
@@ -67,9 +66,8 @@ class Guide:
             return reading.timeline(), findings_in(reading)
         names = self.vocabulary
         task = task_of(video, names)
-        return replace(video, task=names.tasks[task]), findings_of(
-            video, names.texts(task), self.orders[task]
-        )
+        findings = findings_of(video, names.texts(task), self.orders[task])
+        return replace(video, task=names.tasks[task]), findings
 
     def plan(
         self,
@@ -87,13 +85,8 @@ class Guide:
         first, first_fits = self._evidence(start, "start")
         last, last_fits = self._evidence(goal, "goal")
         prior = PlanPrior(self.vocabulary, self.orders, _AS_WRITTEN)
-        plans = searched_plans(
-            prior,
-            np.stack([first, last]),
-            horizon,
-            top,
-            Constraints.of(task, done, include, exclude),
-        )
+        constraints = Constraints.of(task, done, include, exclude)
+        plans = searched_plans(prior, np.stack([first, last]), horizon, top, constraints)
         return [replace(plan, known_task=first_fits and last_fits) for plan in plans]
 
     def _evidence(self, given: Given, end: End) -> tuple[Array, bool]:
@@ -102,9 +95,8 @@ class Guide:
         if words := words_in(given):
             return word_evidence(words, names.steps)[names.cell_step], True
         self._admit(split_time(str(given))[0] if isinstance(given, str | PathLike) else given)
-        rows = read_moment(
-            given, end, self._space, PROTOCOLS["pdpp"]
-        ).rows  # it looks into the step
+        into_the_step = PROTOCOLS["pdpp"]
+        rows = read_moment(given, end, self._space, into_the_step).rows
         logits = np.full(len(names.cell_step), -np.inf)
         tasks = self._reader.candidates(rows)
         for task in tasks:
@@ -127,12 +119,8 @@ class Guide:
     def _reader(self) -> WrittenReader:
         from stepsight.encoders.pictures import picture_encoder
 
-        return WrittenReader(
-            picture_encoder(self.encoder or DEFAULT_ENCODER, None),
-            self.vocabulary,
-            self.orders,
-            1.0,
-        )
+        encoder = picture_encoder(self.encoder or DEFAULT_ENCODER, None)
+        return WrittenReader(encoder, self.vocabulary, self.orders, 1.0)
 
     @property
     def _space(self) -> FeatureSpace:

@@ -49,9 +49,8 @@ def with_recipes(
             raise StepsightError(f"the recipe {recipe} extends itself")
         changes = _read(recipe)
         bases = changes.pop("extends", [])
-        settings = with_recipes(
-            settings, bases if isinstance(bases, list) else [bases], (*_within, recipe)
-        )
+        bases = bases if isinstance(bases, list) else [bases]
+        settings = with_recipes(settings, bases, (*_within, recipe))
         settings = settings.changed(changes, f"the recipe {recipe}")
     return settings
 

@@ -34,12 +34,10 @@ def search(
             raise StepsightError("searching for a step needs the --model that knows it")
         model = model if isinstance(model, Model) else load(model)
         model.manifest.features.require(
-            corpus.space, holder="the model", newcomer=f"the corpus {corpus.path}"
+            corpus.space, holder="the model", newcomer=f"the corpus {corpus}"
         )
-        step, view = (
-            named(step, model.manifest.vocabulary.steps, "step"),
-            view_through(model.adapter_for("reader")),
-        )
+        step = named(step, model.manifest.vocabulary.steps, "step")
+        view = view_through(model.adapter_for("reader"))
         return step_moments(corpus, model.reader, view, step, top)
     if like is not None:
         rows = read_moment(like, "start", corpus.space, PROTOCOLS["centred"]).rows
@@ -47,6 +45,5 @@ def search(
 
     from stepsight.encoders.pictures import encoder_for
 
-    return nearest_moments(
-        corpus, encoder_for(corpus.space, repr(phrase)).embed_texts([str(phrase)])[0], top
-    )
+    [query] = encoder_for(corpus.space, repr(phrase)).embed_texts([str(phrase)])
+    return nearest_moments(corpus, query, top)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -15,6 +16,7 @@ from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import existing
 from stepsight.formats.times import format_time, parse_time
 from stepsight.media import PICTURE_SUFFIXES
+from stepsight.types import Guess, Timeline
 
 if TYPE_CHECKING:
     from stepsight.guide import Guide
@@ -65,14 +67,14 @@ def steps(
 
     for output in outputs or []:
         exporting.require_exportable(output, len(videos))
-    skipped: list[str] = []
+    read: Callable[[Path], Timeline]
     if model or procedure:
         reader, options = _reader(model, procedure, encoder)
-        found = dict(_each(videos, lambda video: reader.steps(video, **options), skipped))
+        read = partial(reader.steps, **options)
     else:
-        found = dict(
-            _each(videos, lambda video: stepsight.describe(video, encoder=encoder), skipped)
-        )
+        read = partial(stepsight.describe, encoder=encoder)
+    skipped: list[str] = []
+    found = dict(_each(videos, read, skipped))
     for output in outputs or []:
         exporting.export(found, output)
     for video, timeline in found.items():
@@ -82,9 +84,8 @@ def steps(
         if not as_json:
             print_timeline(video.stem, timeline)
     if as_json:
-        _print_records(
-            [forms.as_json({video.stem: one}) for video, one in found.items()], len(videos)
-        )
+        records = [forms.as_json({video.stem: one}) for video, one in found.items()]
+        _print_records(records, len(videos))
     exit_if_skipped(skipped)
 
 
@@ -107,20 +108,12 @@ def next_step(
     reader, options = _reader(model, procedure, encoder)
     skipped: list[str] = []
     records = []
-    for video, guesses in _each(
-        videos, lambda video: reader.next(video, until, **options)[:top], skipped
-    ):
+    for video, every in _each(videos, lambda video: reader.next(video, until, **options), skipped):
+        guesses = every[:top]
         ranked = [
             {"step": one.step, "probability": one.probability, "task": one.task} for one in guesses
         ]
-        records.append(
-            {
-                "video": video.stem,
-                "task": guesses[0].task,
-                "known_task": guesses[0].known_task,
-                "next": ranked,
-            }
-        )
+        records.append(_heading(video.stem, guesses[0]) | {"next": ranked})
         if not as_json:
             print_guesses(video.stem, guesses)
     if as_json:
@@ -155,15 +148,7 @@ def check(
     records = []
     for _, reviews in _each(videos, review, skipped):
         for name, (timeline, findings) in reviews.items():
-            found = list(map(asdict, findings))
-            records.append(
-                {
-                    "video": name,
-                    "task": timeline.task,
-                    "known_task": timeline.known_task,
-                    "findings": found,
-                }
-            )
+            records.append(_heading(name, timeline) | {"findings": list(map(asdict, findings))})
             if not as_json:
                 print_findings(name, timeline, findings)
     if as_json:
@@ -235,6 +220,10 @@ def _each(
             if len(videos) == 1:
                 raise
             skipped.append(str(error))
+
+
+def _heading(name: str, answer: Guess | Timeline) -> dict[str, Any]:
+    return {"video": name, "task": answer.task, "known_task": answer.known_task}
 
 
 def _print_records(records: list[dict[str, Any]], asked: int) -> None:

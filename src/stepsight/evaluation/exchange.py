@@ -77,11 +77,10 @@ def score_predictions(
     horizon = samples.shape[2]
     windows = labelled.windows(horizon)
     if len(windows) != len(samples) or set(horizons) - {horizon}:
+        counts = (f"{len(labelled.windows(h))} test windows of {h}" for h in horizons or [horizon])
         raise StepsightError(
-            f"{path} has {len(samples)} plans of {horizon} steps, but `{cut.name}` has "
-            + ", ".join(
-                f"{len(labelled.windows(h))} test windows of {h}" for h in horizons or [horizon]
-            )
+            f"{path} has {len(samples)} plans of {horizon} steps, "
+            f"but `{cut.name}` has {', '.join(counts)}"
         )
     truth, scored = labelled.step[windows], cut.scored(horizon)
     references, parts = References(truth, size), []

@@ -8,6 +8,7 @@ import numpy as np
 
 from stepsight.corpus import Corpus, Video
 from stepsight.corpus.captions import Captions
+from stepsight.metrics.plans import bin_numbers
 from stepsight.metrics.timelines import right_seconds
 from stepsight.model import Model
 from stepsight.planning.examples import Examples
@@ -15,8 +16,6 @@ from stepsight.progress import track
 from stepsight.protocols.windows import Protocol
 from stepsight.types import Segment, Timeline
 from stepsight.understanding.scoring import labels_in_seconds, mostly_right
-
-_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -178,7 +177,7 @@ def plan_windows(
 def binned(answers: Sequence[tuple[float, bool]]) -> list[Bin]:
     """The bins of equal width that hold any answer, as for the calibration error."""
     stated, right = np.array(answers).T
-    place = np.minimum(stated * _BINS, _BINS - 1).astype(int)
+    place = bin_numbers(stated)
     return [
         Bin(float(stated[own].mean()), float(right[own].mean()), int(own.sum()))
         for own in (place == at for at in np.unique(place))

@@ -33,9 +33,7 @@ def evaluate_planning(
 ) -> dict[str, dict[str, Any]]:
     """The figures of each horizon that has windows among `videos`, by horizon."""
     manifest, planner = model.manifest, model.planner
-    wanted = [
-        served(horizon, planner.horizons)[0] for horizon in horizons
-    ] or manifest.settings.planning.horizons
+    asked = [served(horizon, planner.horizons)[0] for horizon in horizons]
     captions = Captions.of(corpus) if manifest.text else None
     if captions and captions.source and captions.source != manifest.text:
         raise FeatureMismatchError(
@@ -46,15 +44,14 @@ def evaluate_planning(
     examples = Examples.of(corpus, videos, vocabulary, protocol, captions)
     count = planner.sample_count(samples)
     report = {}
-    for horizon in wanted:
+    for horizon in asked or manifest.settings.planning.horizons:
         if not len(examples.labelled.windows(horizon)):
             if horizons:
                 raise StepsightError(f"no test video has {horizon} labelled steps")
             continue
         queries, scored = examples.queries(horizon), protocol.scored(horizon)
-        best, _ = planner.rank(
-            queries.start, queries.goal, horizon, _TOP if uncertainty else 1, count
-        )
+        top = _TOP if uncertainty else 1
+        best, _ = planner.rank(queries.start, queries.goal, horizon, top, count)
         scores = plan_scores(best.steps[:, 0, :scored], queries.steps[:, :scored])
         scores["task_accuracy"] = 100.0 * (best.task[:, 0] == queries.task)
         if uncertainty:
@@ -80,9 +77,8 @@ def _distribution_scores(
 ) -> dict[str, Array]:
     references = References(queries.steps, vocabulary_size)
     parts, done = defaultdict(list), 0
-    for drawn in planner.samples(
-        queries.start, queries.goal, queries.steps.shape[1], PAPER_SAMPLES
-    ):
+    horizon = queries.steps.shape[1]
+    for drawn in planner.samples(queries.start, queries.goal, horizon, PAPER_SAMPLES):
         for name, values in references.scores(slice(done, done + len(drawn)), drawn).items():
             parts[name].append(values)
         done += len(drawn)

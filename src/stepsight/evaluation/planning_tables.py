@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,9 +119,8 @@ class PlanningStudy:
 
     def subsets(self) -> ResultTable:
         """Supplement E. Each seed draws its own tasks; a small corpus gets the same shares."""
-        tasks = sorted(
-            {video.task for video in self.corpus.videos.values() if video.task and video.steps}
-        )
+        videos = self.corpus.videos
+        tasks = sorted({video.task for video in videos.values() if video.task and video.steps})
         if len(tasks) < 2:
             raise NotPossibleError("it needs several tasks")
         fewer = [
@@ -135,12 +135,8 @@ class PlanningStudy:
                 rates = []
                 for seed in range(self.seeds):
                     kept = set(random.Random(seed).sample(tasks, size))
-                    videos = {
-                        n: v
-                        for n, v in self.corpus.videos.items()
-                        if v.task in kept or size == len(tasks)
-                    }
-                    part = replace(self, corpus=replace(self.corpus, videos=videos))
+                    own = {n: v for n, v in videos.items() if v.task in kept or size == len(tasks)}
+                    part = replace(self, corpus=replace(self.corpus, videos=own))
                     rates.append(part._run(variant, horizon, seed)["success_rate"])
                 table.cells[name, f"{size} tasks"] = cell = Cell(tuple(rates))
                 lines.setdefault(name, []).append((size, cell.mean or 0))
@@ -205,27 +201,15 @@ class PlanningStudy:
             )
         source = self._captions.source
         same_text = source is not None and "llava" in source.captioner.lower()
-        methods: list[tuple[str, Variant | None]] = [
-            (m, None) for m in known if quote and "/" not in m
-        ]
-        for horizon in self.horizons:
-            for metric in metrics:
-                for row, variant in [*methods, *self._named(rows)]:
-                    comparable = variant is None or variant.inputs == "visual" or same_text
-                    theirs = (
-                        known.get(str(variant or row), {}).get(metric, []) if comparable else []
-                    )
-                    ours = (
-                        [
-                            self._run(variant, horizon, seed, metrics)[metric]
-                            for seed in range(self.seeds)
-                        ]
-                        if variant
-                        else []
-                    )
-                    table.cells[row, f"T={horizon} {_SHORT_NAMES[metric]}"] = Cell(
-                        tuple(ours), dict(enumerate(theirs, 3)).get(horizon)
-                    )
+        quoted = [(method, None) for method in known if quote and "/" not in method]
+        methods: list[tuple[str, Variant | None]] = [*quoted, *self._named(rows)]
+        for horizon, metric, (row, variant) in product(self.horizons, metrics, methods):
+            comparable = variant is None or variant.inputs == "visual" or same_text
+            theirs = known.get(str(variant or row), {}).get(metric, []) if comparable else []
+            seeds = range(self.seeds)
+            runs = [self._run(variant, horizon, seed, metrics) for seed in seeds] if variant else []
+            cell = Cell(tuple(run[metric] for run in runs), dict(enumerate(theirs, 3)).get(horizon))
+            table.cells[row, f"T={horizon} {_SHORT_NAMES[metric]}"] = cell
         return table
 
     @cached_property
@@ -245,11 +229,8 @@ class PlanningStudy:
         if tuple(metrics) == ("task_accuracy",):
             changes |= _NO_DENOISER
         settings = self.base.changed({"seed": seed, "only": "planning", "planning": changes})
-        text = (
-            short_hash(sorted(self._captions.phrases.items()))
-            if settings.planning.uses_text
-            else None
-        )
+        uses_text = settings.planning.uses_text
+        text = short_hash(sorted(self._captions.phrases.items())) if uses_text else None
         identity = (self._data, settings, text and (text, self._captions.source))
         kept = self.runs.folder / "models" / short_hash(identity)
 

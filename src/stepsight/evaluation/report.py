@@ -34,9 +34,7 @@ def evaluate(
     model = model if isinstance(model, Model) else load(model)
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
     manifest = model.manifest
-    manifest.features.require(
-        corpus.space, holder="the model", newcomer=f"the corpus {corpus.path}"
-    )
+    manifest.features.require(corpus.space, holder="the model", newcomer=f"the corpus {corpus}")
     cut = protocol_named(protocol or manifest.settings.planning.protocol)
     videos, left_out = _unseen_test_videos(model, corpus, cut.split(corpus))
     report: dict[str, Any] = {"protocol": cut.name, "planning": {}, "understanding": {}}
@@ -74,7 +72,7 @@ def _unseen_test_videos(model: Model, corpus: Corpus, split: str) -> tuple[list[
     left_out = [video.name for video in videos if video.fingerprint in seen]
     if len(left_out) == len(videos):
         raise StepsightError(
-            f"the corpus {corpus.path} has no test video that the model was not trained on"
+            f"the corpus {corpus} has no test video that the model was not trained on"
         )
     if left_out:
         log.warning(

@@ -63,7 +63,7 @@ def reproduce(
         raise StepsightError(f"no table is named {unknown[0]!r}; choose from {', '.join(TABLES)}")
     source = Corpus.open(pretrain_on) if pretrain_on else None
     if source:
-        opened.space.require(source.space, holder=str(opened.path), newcomer=str(source.path))
+        opened.space.require(source.space, holder=str(opened), newcomer=str(source))
     base, given = TrainSettings(), bool(recipes)
     if opened.benchmark in BENCHMARKS:
         base = base.changed({"planning": {"protocol": "pdpp"}})

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stepsight import limits
 from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import existing, read_text
 from stepsight.formats.benchmarks import read_crosstask_tasks
 from stepsight.formats.procedure_text import text_records
-from stepsight.formats.tables import tidy
+from stepsight.formats.tables import require_readable_size, tidy
 from stepsight.types import Procedure
 
 log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ def _records(path: Path) -> list[dict[str, Any]]:
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise ValueError("procedures are read from .txt, .md, .yaml, .json and .jsonl files")
-    limits.enforce(path.stat().st_size, limits.TABLE_BYTES, f"the size of {path} in bytes")
+    require_readable_size(path)
     text = read_text(path).lstrip("\ufeff")
     if not text.strip():
         return []

@@ -14,9 +14,11 @@ from stepsight.types import DEFAULT_SPLIT, Labels, Segment
 UNNAMED_TASK = "procedure"
 STEP_LAYOUTS = (("video", "step", "start", "end"), ("video", "step", "image"))
 
-_SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), "val"
-)
+_SIDES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,8 @@ def step_table_of(table: Table) -> StepTable:
         if names_tasks and not task:
             raise rows[0].error(f"the video {name} has no task, though others have")
         side = _side(rows)
-        result.labels[name] = Labels(
-            task or UNNAMED_TASK, tuple(steps), {DEFAULT_SPLIT: side} if side else {}
-        )
+        splits = {DEFAULT_SPLIT: side} if side else {}
+        result.labels[name] = Labels(task or UNNAMED_TASK, tuple(steps), splits)
     return result
 
 

@@ -4,10 +4,9 @@ import html
 import re
 from pathlib import Path
 
-from stepsight import limits
 from stepsight.errors import UnreadableFileError
-from stepsight.files import existing, read_text
-from stepsight.formats.tables import tidy
+from stepsight.files import read_text
+from stepsight.formats.tables import require_readable_size, tidy
 from stepsight.types import Segment
 
 SUBTITLE_SUFFIXES = frozenset({".srt", ".vtt"})
@@ -23,14 +22,12 @@ def read_subtitles(path: Path) -> list[Segment]:
     """The cues in time order, each with its plain text as `step`."""
     import pysubs2
 
-    size = existing(path).stat().st_size
-    limits.enforce(size, limits.TABLE_BYTES, f"the size of {path} in bytes")
+    require_readable_size(path)
     text = "\n".join(read_text(path).lstrip("\ufeff").splitlines()) + "\n"
     kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
+    cues_only = _NOT_CUES.sub("", text) if kind == "vtt" else text
     try:
-        events = pysubs2.SSAFile.from_string(
-            _NOT_CUES.sub("", text) if kind == "vtt" else text, kind
-        )
+        events = pysubs2.SSAFile.from_string(cues_only, kind)
     except (pysubs2.Pysubs2Error, ValueError) as error:
         raise UnreadableFileError(path, f"not readable subtitles ({error})") from error
     cues = [

@@ -116,10 +116,9 @@ def _cell_text(cell: str) -> str:
 def named(text: str, names: Sequence[str], kind: str, *, whole: bool = False) -> str:
     """The name that `text` gives: in any case or, unless `whole`, by a part that only it has."""
     wanted = tidy(text).casefold()
-    found = [name for name in names if name.casefold() == wanted]
-    found = list(
-        dict.fromkeys(found or [name for name in names if wanted in name.casefold() and not whole])
-    )
+    exact = [name for name in names if name.casefold() == wanted]
+    partly = [] if whole else [name for name in names if wanted in name.casefold()]
+    found = list(dict.fromkeys(exact or partly))
     if len(found) == 1:
         return found[0]
     if found:
@@ -129,11 +128,15 @@ def named(text: str, names: Sequence[str], kind: str, *, whole: bool = False) ->
     raise StepsightError(f"no {kind} is named {text!r}{hint}")
 
 
+def require_readable_size(path: Path) -> None:
+    """Refuse a file of labels, steps or subtitles that is too large to read whole."""
+    size = existing(path).stat().st_size
+    limits.enforce(size, limits.TABLE_BYTES, f"the size of {path} in bytes")
+
+
 def read_table(path: Path, *layouts: Sequence[str]) -> Table:
     """The table in `path`, whose header must have all the columns of one of the `layouts`."""
-    limits.enforce(
-        existing(path).stat().st_size, limits.TABLE_BYTES, f"the size of {path} in bytes"
-    )
+    require_readable_size(path)
     nearest: tuple[int, Sequence[object], list[str]] = (0, [], list(layouts[0]))
     for delimiter, rows in _readings(path):
         remaining = iter(rows)

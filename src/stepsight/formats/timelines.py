@@ -4,13 +4,14 @@ import csv
 import html
 import io
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from stepsight.errors import StepsightError, UnreadableFileError
+from stepsight.errors import UnreadableFileError
 from stepsight.files import read_json
 from stepsight.formats.annotations import read_labels
 from stepsight.formats.step_table import UNNAMED_TASK
@@ -20,6 +21,8 @@ from stepsight.types import Segment, Timeline
 
 # YouTube ignores a chapter list in which any chapter is shorter than this many seconds.
 _SHORTEST_CHAPTER = 10
+# YouTube refuses them in a description.
+_NO_ANGLE_BRACKETS = str.maketrans("<>", "\u2039\u203a")
 
 
 def webvtt(timeline: Timeline) -> str:
@@ -49,15 +52,10 @@ def youtube_chapters(timeline: Timeline) -> str:
         start = round(segment.start)
         if not chapters and start >= _SHORTEST_CHAPTER:
             chapters.append((0, ["Introduction"]))
-        if (
-            not chapters
-            or min(start - chapters[-1][0], timeline.seconds - start) >= _SHORTEST_CHAPTER
-        ):
+        room = min(start - chapters[-1][0], timeline.seconds - start) if chapters else math.inf
+        if room >= _SHORTEST_CHAPTER:
             chapters.append((start if chapters else 0, []))
-        # YouTube refuses angle brackets in a description.
-        chapters[-1][1].append(
-            tidy(segment.step).translate({ord("<"): "\u2039", ord(">"): "\u203a"})
-        )
+        chapters[-1][1].append(tidy(segment.step).translate(_NO_ANGLE_BRACKETS))
     return "".join(f"{format_time(start)} {'; '.join(steps)}\n" for start, steps in chapters)
 
 
@@ -87,9 +85,8 @@ def step_table(timelines: Mapping[str, Timeline]) -> str:
     for name, timeline in timelines.items():
         for one in timeline.segments:
             texts = map(inert, (name, timeline.task or UNNAMED_TASK, one.step))
-            writer.writerow(
-                [*texts, *(round(value, 3) for value in (one.start, one.end, one.confidence))]
-            )
+            numbers = (round(value, 3) for value in (one.start, one.end, one.confidence))
+            writer.writerow([*texts, *numbers])
     return "\ufeff" + text.getvalue()  # without the mark, Excel misreads accents
 
 
@@ -132,16 +129,11 @@ FOR_MANY_VIDEOS: dict[str, Callable[[Mapping[str, Timeline]], str]] = {
 
 def read_timelines(path: Path) -> dict[str, Timeline]:
     """By video, from any file of labels or from the JSON that `steps` writes."""
-    if (
-        path.suffix.lower() == ".json"
-        and isinstance(stored := read_json(path), dict)
-        and "metadata" not in stored
-    ):
+    stored = read_json(path) if path.suffix.lower() == ".json" else None
+    if isinstance(stored, dict) and "metadata" not in stored:  # which a VIA project has
         try:
-            return {
-                one.get("video", path.stem): _from_json(one)
-                for one in stored.get("videos", [stored])
-            }
+            records = stored.get("videos", [stored])
+            return {one.get("video", path.stem): _from_json(one) for one in records}
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UnreadableFileError(path, f"not a timeline ({error!r})") from error
     return {
@@ -156,7 +148,7 @@ def _from_json(record: dict[str, Any]) -> Timeline:
         for one in record["segments"]
     ]
     if wrong := [one for one in segments if not 0 <= one.start <= one.end]:
-        raise StepsightError(f"{wrong[0].step!r} ends before it starts")
+        raise ValueError(f"{wrong[0].step!r} ends before it starts")
     return Timeline(record.get("task"), segments, max((one.end for one in segments), default=0))
 
 

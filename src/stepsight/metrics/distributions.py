@@ -31,16 +31,14 @@ class References:
         keys = plan_keys(np.concatenate([groups, samples], axis=2))
         mode = np.searchsorted(self.modes, keys).clip(max=len(self.modes) - 1)
         hit = self.modes[mode] == keys
-        window, found = np.divmod(
-            np.unique(hit.nonzero()[0] * len(self.modes) + mode[hit]), len(self.modes)
-        )
+        pairs = np.unique(hit.nonzero()[0] * len(self.modes) + mode[hit])
+        window, found = np.divmod(pairs, len(self.modes))
         recalled = np.bincount(window, self.mode_counts[found], minlength=count)
 
         owners = np.repeat(np.arange(count), drawn)
         sampled = _step_counts(samples.reshape(-1, horizon), owners, count, self.size) / drawn
-        log_p = log_softmax(
-            _SCALE * self.counts[group] / self.group_sizes[group, None, None], axis=2
-        )
+        followed = self.counts[group] / self.group_sizes[group, None, None]
+        log_p = log_softmax(_SCALE * followed, axis=2)
         log_q = log_softmax(_SCALE * sampled, axis=2)
         return {
             "nll": -(np.exp(log_p) * log_q).sum(2).mean(1),
@@ -54,6 +52,5 @@ def _step_counts(plans: Array, owner: Array, owners: int, size: int) -> Array:
     """(owners, T, size): how often each step stands at each position among an owner's plans."""
     horizon = plans.shape[1]
     cells = (owner[:, None] * horizon + np.arange(horizon)) * size + plans
-    return np.bincount(cells.ravel(), minlength=owners * horizon * size).reshape(
-        owners, horizon, size
-    )
+    counts = np.bincount(cells.ravel(), minlength=owners * horizon * size)
+    return counts.reshape(owners, horizon, size)

@@ -13,9 +13,8 @@ def interval(scores: Array, video: Array) -> list[float] | None:
     totals, counts = np.bincount(video, scores), np.bincount(video)
     if len(counts) < 2:
         return None
-    drawn = np.random.default_rng(0).integers(
-        len(counts), size=(RESAMPLES, len(counts)), dtype=np.int32
-    )
+    chance = np.random.default_rng(0)
+    drawn = chance.integers(len(counts), size=(RESAMPLES, len(counts)), dtype=np.int32)
     means = totals[drawn].sum(1) / counts[drawn].sum(1)
     return [float(bound) for bound in np.percentile(means, [2.5, 97.5])]
 

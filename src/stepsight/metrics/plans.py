@@ -4,6 +4,8 @@ import numpy as np
 
 from stepsight.types import Array
 
+_BINS = 10
+
 
 def plan_scores(predicted: Array, truth: Array) -> dict[str, Array]:
     """Success, accuracy by position, and the IoU of the two sets of steps, for each window."""
@@ -30,7 +32,13 @@ def _first_uses(plans: Array) -> Array:
     return ~repeats
 
 
-def calibration_error(probability: Array, right: Array, bins: int = 10) -> float:
-    """The expected calibration error, from 0 to 1, over bins of equal width."""
-    place = np.minimum(probability * bins, bins - 1).astype(int)
-    return float(np.abs(np.bincount(place, probability - right)).sum() / len(place))
+def bin_numbers(probability: Array) -> Array:
+    """Which of ten bins of equal width each probability is in."""
+    numbers: Array = np.minimum(probability * _BINS, _BINS - 1).astype(int)
+    return numbers
+
+
+def calibration_error(probability: Array, right: Array) -> float:
+    """The expected calibration error, from 0 to 1."""
+    gaps = np.bincount(bin_numbers(probability), probability - right)
+    return float(np.abs(gaps).sum() / len(probability))

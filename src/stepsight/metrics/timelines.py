@@ -32,13 +32,8 @@ def edit_score(predicted: Sequence[Segment], truth: Sequence[Segment]) -> float:
     for row, ours in enumerate(predicted, 1):
         previous, distances = distances, [row]
         for at, theirs in enumerate(truth):
-            distances.append(
-                min(
-                    previous[at] + (ours.step != theirs.step),
-                    previous[at + 1] + 1,
-                    distances[at] + 1,
-                )
-            )
+            swapped = previous[at] + (ours.step != theirs.step)
+            distances.append(min(swapped, previous[at + 1] + 1, distances[at] + 1))
     return 100 * (1 - distances[-1] / max(len(predicted), len(truth), 1))
 
 

@@ -139,10 +139,6 @@ class LabelledSteps:
             gathered[chosen] = corpus.features(video)[np.clip(rows[chosen], 0, video.rows - 1)]
         return gathered
 
-    def observations(self, corpus: Corpus, labels: Array, end: End) -> Array:
-        """(len(labels), 3, dimension): what is seen at the start, or the end, of each label."""
-        return self.gather(corpus, labels, self.rows(end)[labels])
-
     def frames(self, labels: Array, end: End) -> list[tuple[str, int]]:
         """The video and middle row of each observation, which is the frame that is captioned."""
         rows = self.rows(end)[labels, OBSERVATION_ROWS // 2]

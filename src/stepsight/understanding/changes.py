@@ -21,9 +21,8 @@ def change_points(rows: Array, rate: float, fineness: float = 1.0) -> list[int]:
 
     def gain(cut: int) -> float:
         left, right = cut - before[cut], after[cut] - cut
-        change = np.square(
-            (sums[cut] - sums[before[cut]]) / left - (sums[after[cut]] - sums[cut]) / right
-        ).sum()
+        earlier, later = sums[cut] - sums[before[cut]], sums[after[cut]] - sums[cut]
+        change = np.square(earlier / left - later / right).sum()
         return float(change * left * right / (left + right) * (change > LEAST_CHANGE / fineness))
 
     gains = {cut: gain(cut) for cut in range(1, len(rows))}

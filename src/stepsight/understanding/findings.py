@@ -94,9 +94,8 @@ def _missing(
     if not (place := int(agreement.argmax())):
         return Finding("missing", steps[step], probability, 0.0, "due at the beginning")
     previous = list(firsts.values())[place - 1]
-    return Finding(
-        "missing", steps[step], probability, previous.end, f"due after {previous.step!r}"
-    )
+    detail = f"due after {previous.step!r}"
+    return Finding("missing", steps[step], probability, previous.end, detail)
 
 
 def _out_of_order(firsts: dict[int, Segment], order: TaskOrder) -> list[Finding]:

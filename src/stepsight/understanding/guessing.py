@@ -42,9 +42,8 @@ def guess_labels(
             reader = _reader(corpus, vocabulary, fold.statistics, orders)
             for video in fold.held:
                 seen = reader.see(unit_rows(corpus.features(video)))
-                again[video.name] = _labelled(
-                    video, reader.read_as(vocabulary.task_id(video.task), seen, whole=True)
-                )
+                reading = reader.read_as(vocabulary.task_id(video.task), seen, whole=True)
+                again[video.name] = _labelled(video, reading)
         guessed = [again.get(video.name) or video for video in guessed]
     return guessed
 
@@ -66,12 +65,11 @@ def _first_alignment(
         if corpus.space.encoder != EXTERNAL:
             from stepsight.encoders.pictures import encoder_for
 
-            written = WrittenReader(
-                encoder_for(corpus.space, "the procedure"), vocabulary, orders, corpus.space.rate
-            )
+            encoder = encoder_for(corpus.space, "the procedure")
+            written = WrittenReader(encoder, vocabulary, orders, corpus.space.rate)
         elif not labelled:
             raise StepsightError(
-                f"the corpus {corpus.path} has external features, which written steps cannot be "
+                f"the corpus {corpus} has external features, which written steps cannot be "
                 "matched with; label at least one video"
             )
     for video in track(unlabelled, "aligning", len(unlabelled), "video"):

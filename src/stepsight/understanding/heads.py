@@ -85,9 +85,8 @@ def _means(rows: Array, spans: list[Span]) -> Array:
 def _packed(clips: list[tuple[Tensor, int, int]]) -> Samples:
     members, answers, video = zip(*clips)
     padded = nn.utils.rnn.pad_sequence(list(members), batch_first=True).to(device())
-    return Samples(
-        padded, (padded > 0).sum(1), torch.tensor(answers, device=device()), np.array(video)
-    )
+    classes = torch.tensor(answers, device=device())
+    return Samples(padded, (padded > 0).sum(1), classes, np.array(video))
 
 
 class Projection(nn.Module):
@@ -105,7 +104,8 @@ class Projection(nn.Module):
         segments = segments[:: 1 + len(segments) // _FITTED_SEGMENTS]
         self.mean.copy_(segments.mean(0))
         centred, width = segments - self.mean, self.matrix.shape[1]
-        variances, directions = torch.linalg.eigh(centred.T @ centred / len(centred))
+        covariance = (centred.T @ centred / len(centred)).cpu()  # Apple GPUs lack eigh
+        variances, directions = torch.linalg.eigh(covariance)
         kept = variances[-width:].clamp(min=0)
         gains = 1 / (kept + _SHRINKAGE * variances.mean() + 1e-12)
         scales = (gains / (kept * gains).mean().clamp(min=1e-6)).sqrt()
@@ -138,12 +138,6 @@ class Recognisers(nn.Module):
         hidden = settings.task_hidden if problem == "task_recognition" else settings.step_hidden
         network = MeanHead if settings.head == "mlp" else TransformerHead
         return network(settings, self.width, hidden, self.classes(problem)).to(device())
-
-    def task_probabilities(
-        self, rows: Array, rate: float, adapter: nn.Module | None = None
-    ) -> Array:
-        """Over the vocabulary's tasks, for a whole video."""
-        return self._probabilities("task_recognition", rows, rate, adapter)
 
     def step_probabilities(
         self, rows: Array, rate: float, adapter: nn.Module | None = None
@@ -180,7 +174,7 @@ class Recognisers(nn.Module):
         for stage in (adapter, self.projection):
             segments = segments if stage is None else stage(segments)
         logits = self.heads[problem](segments[None], torch.tensor([len(spans)], device=device()))
-        found: Array = logits[0].double().softmax(0)[: self.classes(problem)].cpu().numpy()
+        found: Array = logits[0].cpu().double().softmax(0)[: self.classes(problem)].numpy()
         return found
 
 

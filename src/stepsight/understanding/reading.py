@@ -50,9 +50,8 @@ class Reading:
 
     def confidence_features(self, runs: list[tuple[int, int, int]]) -> Array:
         """(runs, 3): one, the logit of the run's mean posterior, and the log of the task's."""
-        means = np.array(
-            [self.decoding.occupancy[first:end, step].mean() for step, first, end in runs]
-        )
+        occupancy = self.decoding.occupancy
+        means = np.array([occupancy[first:end, step].mean() for step, first, end in runs])
         ones = np.ones(len(runs))
         return np.column_stack([ones, logit(means), np.log(max(self.probability, 1e-3)) * ones])
 

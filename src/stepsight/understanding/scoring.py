@@ -23,6 +23,8 @@ from stepsight.understanding.forecast import forecast
 from stepsight.understanding.reading import Reading
 from stepsight.understanding.trained import Seen, TrainedReader
 
+_COUNTED = ("right", "asserted", "true")
+
 
 def forecast_cuts(video: Video, rate: float) -> Iterator[tuple[int, int]]:
     """For each label but the first, its index and the rows that a forecast of it may see.
@@ -70,32 +72,24 @@ class Tally:
             return
         self._add_timeline(reading, labels_in_seconds(video, reader.rate))
         self._add_findings(reader, reading, video)
-        spans = row_spans(video, reader.rate)
-        named = [reader.recognize(seen[first:end])[0].step for first, end in spans]
-        self._note(
-            "step_recognition", [ours == label.step for ours, label in zip(named, video.steps)]
-        )
-        self._note(
-            "step_forecasting",
-            [
-                forecast(reader.read(seen[:rows], whole=False))[0].step == video.steps[at].step
-                for at, rows in forecast_cuts(video, reader.rate)
-            ],
-        )
+        for label, (first, end) in zip(video.steps, row_spans(video, reader.rate)):
+            guess = reader.recognize(seen[first:end])[0]
+            self._note("step_recognition", [guess.step == label.step])
+        for at, rows in forecast_cuts(video, reader.rate):
+            guess = forecast(reader.read(seen[:rows], whole=False))[0]
+            self._note("step_forecasting", [guess.step == video.steps[at].step])
 
     def report(self) -> dict[str, Any]:
         report: dict[str, Any] = {"videos": self.videos, "intervals": {}}
         for name, pairs in self.scores.items():
-            if pairs:
-                video, values = np.array(pairs).T
-                summary: dict[str, Any] = summarise({name: values}, video)
-                report[name] = summary[name]
-                report["intervals"] |= summary["intervals"]
+            video, values = np.array(pairs).T
+            summary: dict[str, Any] = summarise({name: values}, video)
+            report[name] = summary[name]
+            report["intervals"] |= summary["intervals"]
 
         def rates(name: str) -> dict[str, float | None]:
-            return precision_recall(
-                *(self.counts[name, part] for part in ("right", "asserted", "true"))
-            )
+            counts = (self.counts[name, part] for part in _COUNTED)
+            return precision_recall(*counts)
 
         report |= {f"f1_at_{overlap}": rates(str(overlap))["f1"] for overlap in OVERLAPS}
         report["findings"] = {kind: rates(kind) for kind in ("missing", "out_of_order")}
@@ -117,21 +111,19 @@ class Tally:
         vocabulary, true = reader.appearance.vocabulary, []
         if video.task in vocabulary.tasks:
             task = vocabulary.task_id(video.task)
-            known = [label for label in video.steps if label.step in vocabulary.texts(task)]
-            true = findings_of(
-                Timeline(video.task, known, 0), vocabulary.texts(task), reader.orders[task]
-            )
+            steps = vocabulary.texts(task)
+            known = [label for label in video.steps if label.step in steps]
+            true = findings_of(Timeline(video.task, known, 0), steps, reader.orders[task])
         asserted = findings_in(reading)
         for kind in ("missing", "out_of_order"):
-            ours, theirs = (
-                {one.step for one in side if one.kind == kind} for side in (asserted, true)
-            )
+            ours = {one.step for one in asserted if one.kind == kind}
+            theirs = {one.step for one in true if one.kind == kind}
             self._count(kind, len(ours & theirs), len(ours), len(theirs))
 
     def _note(self, name: str, values: Sequence[float]) -> None:
-        self.scores[name] += [(self.videos, 100.0 * value) for value in values]
+        for value in values:
+            self.scores[name].append((self.videos, 100.0 * value))
 
-    def _count(self, name: str, right: int, asserted: int, true: int) -> None:
-        self.counts.update(
-            {(name, "right"): right, (name, "asserted"): asserted, (name, "true"): true}
-        )
+    def _count(self, name: str, *counts: int) -> None:
+        for part, count in zip(_COUNTED, counts, strict=True):
+            self.counts[name, part] += count

@@ -40,9 +40,8 @@ def nearest_moments(corpus: Corpus, query: Array, top: int) -> list[Match]:
     )
     # Each video's peak is a match, so the best matches all lie in the videos with the best peaks.
     best = heapq.nlargest(top, scored, key=lambda pair: pair[0].max())
-    matches = [
-        match for scores, video in best for match in _peaks(video, scores, corpus.space.rate, top)
-    ]
+    rate = corpus.space.rate
+    matches = [match for scores, video in best for match in _peaks(video, scores, rate, top)]
     return heapq.nlargest(top, matches, key=lambda match: match.score)
 
 
@@ -78,9 +77,8 @@ def _cosines(corpus: Corpus, video: Video, direction: Tensor) -> Array:
     if video.kind != "features":  # the encoder's own rows have unit length, and need no copy
         return torch.mv(rows, direction.to(rows.dtype)).float().numpy()
     rows = rows.float()
-    cosines: Array = (
-        torch.mv(rows, direction) / torch.linalg.vector_norm(rows, dim=1).clamp(min=1e-12)
-    ).numpy()
+    lengths = torch.linalg.vector_norm(rows, dim=1).clamp(min=1e-12)
+    cosines: Array = (torch.mv(rows, direction) / lengths).numpy()
     return cosines
 
 

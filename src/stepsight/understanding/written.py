@@ -82,22 +82,10 @@ class WrittenReader:
 
         scores = np.column_stack([match, decoys - _BACKGROUND_MARGIN])
         scores[:, :-1] -= _CENTRING * whole * (match.mean(0) - match.mean())
-        decoding = _decode(
-            scores, change_points(rows, self.rate, _FINENESS), self.orders[task], whole=whole
-        )
-        share = float(softmax(2 * fits)[best])
-        return [
-            Reading(
-                names.tasks[task],
-                names.texts(task),
-                self.orders[task],
-                decoding,
-                share,
-                known,
-                self.rate,
-                _TUNING,
-            )
-        ]
+        order, edges = self.orders[task], change_points(rows, self.rate, _FINENESS)
+        decoding, share = _decode(scores, edges, order, whole=whole), float(softmax(2 * fits)[best])
+        title, steps = names.tasks[task], names.texts(task)
+        return [Reading(title, steps, order, decoding, share, known, self.rate, _TUNING)]
 
     def fits(self, rows: Array, texts: Sequence[str]) -> bool:
         """Whether the rows seem to show any of the texts."""

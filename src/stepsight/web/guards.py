@@ -72,9 +72,8 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        limit = next(
-            (size for start, size in BODY_BYTES.items() if scope["path"].startswith(start)), 0
-        )
+        limits = (size for start, size in BODY_BYTES.items() if scope["path"].startswith(start))
+        limit = next(limits, 0)
         answer = self._foreign(request) or self._unknown(request) or _oversized(request, limit)
         return await (answer or self.app)(scope, _limited(receive, limit), send_marked)
 

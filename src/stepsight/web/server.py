@@ -1,9 +1,7 @@
 """Listening on an address."""
 
 import socket
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from urllib.parse import quote
 
 import uvicorn
@@ -32,7 +30,7 @@ class Server:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self.link = f"{self.url}/?token={quote(access.token)}" if access.token else self.url
         # The access log is off because it would hold the token.
-        self._uvicorn = uvicorn.Server(
+        self.uvicorn = uvicorn.Server(
             uvicorn.Config(
                 create_app(workspace, access),
                 log_config=None,
@@ -46,15 +44,4 @@ class Server:
     def run(self) -> None:
         """Answer requests until interrupted."""
         with self._socket, suppress(KeyboardInterrupt):
-            self._uvicorn.run([self._socket])
-
-    @contextmanager
-    def in_background(self) -> Iterator[str]:
-        """Answer requests from a thread, and yield the address."""
-        thread = threading.Thread(target=self.run)
-        thread.start()
-        try:
-            yield self.url
-        finally:
-            self._uvicorn.should_exit = True
-            thread.join()
+            self.uvicorn.run([self._socket])

@@ -7,7 +7,7 @@ from pathlib import Path
 from stepsight.corpus import Corpus, Video
 from stepsight.corpus.advice import worth_labelling
 from stepsight.media import PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from stepsight.types import Segment
+from stepsight.types import Segment, Timeline
 from stepsight.understanding.scoring import labels_in_seconds
 from stepsight.web.schemas import Clip
 
@@ -23,6 +23,10 @@ class Shelf:
 
     def labels(self, video: Video) -> list[Segment]:
         return list(labels_in_seconds(video, self.corpus.space.rate))
+
+    def timeline(self, video: Video) -> Timeline:
+        """The video's saved labels."""
+        return Timeline(video.task, self.labels(video), self.seconds(video))
 
     def clip(self, name: str, start: float, end: float) -> Clip:
         video = self.corpus.videos.get(name)

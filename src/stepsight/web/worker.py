@@ -44,7 +44,7 @@ def train(
     bundle.require_writable(output)
     settings = stepsight.load(like).manifest.settings if like else TrainSettings()
     procedures = read_procedures(procedure) if procedure else []
-    journal = Journal(output / ".resume")
+    journal = Journal(bundle.checkpoints_folder(output))
     announce("learning from the videos")
     train_model(stepsight.Corpus.open(corpus), settings, journal, procedures).save(output)
     journal.clear()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from stepsight import bundle
+from stepsight.bundle import hub
 from stepsight.corpus import Corpus
 from stepsight.corpus.catalogue import FILE_NAME, is_corpus
 from stepsight.encoders import DEFAULT_ENCODER
@@ -74,10 +75,11 @@ class Workspace:
         return graph_file(self.folder).is_file()
 
     def training_target(self) -> Path:
-        """The model's own folder, unless it learnt from videos that this corpus lacks."""
+        """The model's own folder, unless it is a repository's or learnt from other videos."""
         model = self.advisor().model
         own = model is None or self.shelf().fingerprints.issuperset(model.manifest.trained_on)
-        return self.model_folder if own else self.folder / "model"
+        writable = not hub.is_named(self.model_folder)
+        return self.model_folder if own and writable else self.folder / "model"
 
     def train(self) -> Job:
         """Train in the background with the present model's settings, then use the result."""
@@ -114,7 +116,7 @@ class Workspace:
         model = load(self.model_folder) if bundle.is_model(self.model_folder) else None
         if model and corpus.videos:
             model.manifest.features.require(
-                corpus.space, holder="the model", newcomer=f"the corpus {corpus.path}"
+                corpus.space, holder="the model", newcomer=f"the corpus {corpus}"
             )
         return Advisor(model, self.procedure, corpus.space)
 

@@ -4,7 +4,6 @@ import zipfile
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from stepsight import limits
 from stepsight.errors import StepsightError, UnreadableFileError
 from stepsight.files import existing, read_json
 from stepsight.formats.annotations.boris import BORIS_LAYOUTS, read_boris
@@ -15,7 +14,7 @@ from stepsight.formats.annotations.label_studio import is_label_studio, read_lab
 from stepsight.formats.annotations.segmentation import read_segmentation
 from stepsight.formats.annotations.via import is_via_csv, read_via_csv, read_via_project
 from stepsight.formats.step_table import STEP_LAYOUTS, StepTable, step_table_of
-from stepsight.formats.tables import read_table
+from stepsight.formats.tables import read_table, require_readable_size
 
 __all__ = ["LABEL_SUFFIXES", "LabelOptions", "read_labels"]
 
@@ -48,7 +47,7 @@ def read_labels(path: Path, options: LabelOptions | None = None) -> StepTable:
 
 
 def _read_file(path: Path, options: LabelOptions) -> StepTable:
-    limits.enforce(path.stat().st_size, limits.TABLE_BYTES, f"the size of {path} in bytes")
+    require_readable_size(path)
     suffix = path.suffix.lower()
     try:
         if suffix == ".eaf":

@@ -32,17 +32,14 @@ def read_cvat(path: Path, options: LabelOptions) -> StepTable:
 
     frames: dict[tuple[str, str], set[int]] = defaultdict(set)
     for track in document.findall("track"):
-        for shape in track:
-            if shape.get("outside") == "0":
-                frames[track.attrib["label"], f"track {track.get('id')}"].add(
-                    int(shape.attrib["frame"])
-                )
+        inside = (int(shape.attrib["frame"]) for shape in track if shape.get("outside") == "0")
+        for frame in inside:
+            frames[track.attrib["label"], f"track {track.get('id')}"].add(frame)
     for image in document.findall("image"):
         number = re.fullmatch(r"frame_(\d+)(\.\w+)?", image.get("name", ""))
         for tag in image.findall("tag"):
-            frames[tag.attrib["label"], "its tags"].add(
-                int(number[1] if number else image.attrib["id"])
-            )
+            frame = int(number[1] if number else image.attrib["id"])
+            frames[tag.attrib["label"], "its tags"].add(frame)
     if not frames:
         raise StepsightError(
             f'{path}: it has no tracks or tags. "CVAT for video" drops tags; '

@@ -24,17 +24,7 @@ def read_elan(path: Path, options: LabelOptions) -> StepTable:
     )
     video = video_name(unquote(media[0].attrib["MEDIA_URL"])) if media else path.stem
     origin = int(media[0].get("TIME_ORIGIN", 0)) if media else 0
-    tiers = {
-        tier.attrib["TIER_ID"]: labelled
-        for tier in document.iter("TIER")
-        if (
-            labelled := [
-                one
-                for one in tier.findall("ANNOTATION/*")
-                if tidy(one.findtext("ANNOTATION_VALUE", ""))
-            ]
-        )
-    }
+    tiers = {tier.attrib["TIER_ID"]: own for tier in document.iter("TIER") if (own := _texts(tier))}
     times, spans = _milliseconds(document), []
     for one in tiers[chosen_layer(path, tiers, options.tier, "tier")]:
         name = one.attrib["ANNOTATION_ID"]
@@ -43,6 +33,12 @@ def read_elan(path: Path, options: LabelOptions) -> StepTable:
             Span(video, one.findtext("ANNOTATION_VALUE", ""), start, end, f"annotation {name}")
         )
     return table_of(path, spans, {video: document.findtext("HEADER/PROPERTY[@NAME='task']", "")})
+
+
+def _texts(tier: Element) -> list[Element]:
+    """A tier's annotations that are not blank."""
+    annotations = tier.findall("ANNOTATION/*")
+    return [one for one in annotations if tidy(one.findtext("ANNOTATION_VALUE", ""))]
 
 
 def _milliseconds(document: Element) -> dict[str, tuple[float, float]]:
@@ -55,12 +51,8 @@ def _milliseconds(document: Element) -> dict[str, tuple[float, float]]:
     ]
     # Slots are listed in order, and one with no time lies between its neighbours.
     places, values = np.array(aligned).T
-    times = dict(
-        zip(
-            (slot.attrib["TIME_SLOT_ID"] for slot in slots),
-            np.interp(range(len(slots)), places, values).tolist(),
-        )
-    )
+    filled = np.interp(range(len(slots)), places, values).tolist()
+    times = {slot.attrib["TIME_SLOT_ID"]: time for slot, time in zip(slots, filled)}
     spans = {
         one.attrib["ANNOTATION_ID"]: (
             times[one.attrib["TIME_SLOT_REF1"]],
@@ -73,9 +65,8 @@ def _milliseconds(document: Element) -> dict[str, tuple[float, float]]:
     )
     for tier in document.iter("TIER"):
         for one in tier.iter("REF_ANNOTATION"):
-            families[one.attrib["ANNOTATION_REF"]][tier][one.get("PREVIOUS_ANNOTATION")] = (
-                one.attrib["ANNOTATION_ID"]
-            )
+            siblings = families[one.attrib["ANNOTATION_REF"]][tier]
+            siblings[one.get("PREVIOUS_ANNOTATION")] = one.attrib["ANNOTATION_ID"]
     parents = list(spans)
     for parent in parents:  # it grows as children get their spans
         start, end = spans[parent]

@@ -81,46 +81,30 @@ def _video(data: dict[str, Any]) -> str:
 
 def write_label_studio(timelines: Mapping[Path, Timeline]) -> str:
     """Tasks to import, with each timeline as a prediction and each video as a local file."""
-    tasks = []
-    for video, timeline in timelines.items():
-        results = []
-        for at, one in enumerate(timeline.segments):
-            first = round(one.start * _USUAL_FPS) + 1
-            ranges = [{"start": first, "end": max(round(one.end * _USUAL_FPS), first)}]
-            names = {
-                "id": f"step{at}",
-                "from_name": "steps",
-                "to_name": "video",
-                "type": "timelinelabels",
-            }
-            results.append(
-                {
-                    **names,
-                    "value": {"ranges": ranges, "timelinelabels": [tidy(one.step)]},
-                    "score": one.confidence,
-                }
-            )
-        address = Path(video.parent.name, video.name).as_posix()
-        data = {
-            "video": f"/data/local-files/?d={quote(address)}",
-            "fps": _USUAL_FPS,
-        }
-        tasks.append(
-            {
-                "data": {**data, "task": timeline.task},
-                "predictions": [{"model_version": "stepsight", "result": results}],
-            }
-        )
-    return json.dumps(tasks, indent=1)
+    return json.dumps([_task(video, timeline) for video, timeline in timelines.items()], indent=1)
+
+
+def _task(video: Path, timeline: Timeline) -> dict[str, Any]:
+    control = {"from_name": "steps", "to_name": "video", "type": "timelinelabels"}
+    results = []
+    for at, one in enumerate(timeline.segments):
+        first = round(one.start * _USUAL_FPS) + 1
+        ranges = [{"start": first, "end": max(round(one.end * _USUAL_FPS), first)}]
+        value = {"ranges": ranges, "timelinelabels": [tidy(one.step)]}
+        results.append({"id": f"step{at}", **control, "value": value, "score": one.confidence})
+    address = f"/data/local-files/?d={quote(Path(video.parent.name, video.name).as_posix())}"
+    return {
+        "data": {"video": address, "fps": _USUAL_FPS, "task": timeline.task},
+        "predictions": [{"model_version": "stepsight", "result": results}],
+    }
 
 
 def labelling_interface(timelines: Mapping[Path, Timeline]) -> str:
     """The project's configuration that goes with `write_label_studio`."""
     view = Element("View")
     labels = SubElement(view, "TimelineLabels", name="steps", toName="video")
-    for step in dict.fromkeys(
-        tidy(one.step) for timeline in timelines.values() for one in timeline.segments
-    ):
+    steps = (tidy(one.step) for timeline in timelines.values() for one in timeline.segments)
+    for step in dict.fromkeys(steps):
         SubElement(labels, "Label", value=step)
     SubElement(view, "Video", name="video", value="$video", frameRate="$fps")
     ElementTree.indent(view)

@@ -38,14 +38,8 @@ def read_via_csv(path: Path, options: LabelOptions) -> StepTable:
             times = json.loads(row["temporal_coordinates"])
         else:
             times = [float(row["temporal_segment_start"]), float(row["temporal_segment_end"])]
-        entries.append(
-            (
-                row["metadata_id"],
-                json.loads(row["file_list"])[0],
-                times,
-                json.loads(row["metadata"]),
-            )
-        )
+        file, values = json.loads(row["file_list"])[0], json.loads(row["metadata"])
+        entries.append((row["metadata_id"], file, times, values))
     return _table(path, entries, attributes, options)
 
 
@@ -68,10 +62,8 @@ def _table(
         for key, value in values.items() if len(times) == 2 else ():
             attribute = attributes.get(key, key)
             if isinstance(attribute, dict):  # a choice is stored as its option's id
-                attribute, value = (
-                    attribute["aname"],
-                    attribute.get("options", {}).get(value, value),
-                )
+                value = attribute.get("options", {}).get(value, value)
+                attribute = attribute["aname"]
             if value != _UNSET:
                 span = Span(video_name(file), str(value), times[0], times[1], f"entry {name}")
                 layers.setdefault(attribute, []).append(span)

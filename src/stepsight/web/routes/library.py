@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 
 from stepsight import searching
+from stepsight.bundle import hub
 from stepsight.corpus import Video
 from stepsight.errors import StepsightError
-from stepsight.types import DEFAULT_SPLIT, EXTERNAL, Timeline
+from stepsight.types import DEFAULT_SPLIT, EXTERNAL
 from stepsight.web.advisor import ENCODER, Advisor
 from stepsight.web.guards import BODY_BYTES
 from stepsight.web.routes.shared import Work, video_named
@@ -28,7 +29,7 @@ def overview(work: Work) -> Overview:
         labelled=shelf.labelled,
         tasks=dict(sorted(shelf.tasks.items())),
         encoder=None if encoder == EXTERNAL else encoder,
-        model=str(work.model_folder) if work.advisor().model else None,
+        model=hub.spelt(work.model_folder) if work.advisor().model else None,
         procedure=work.procedure.name if work.procedure else None,
         train_into=str(work.training_target()),
         knowledge_graph=work.has_graph,
@@ -110,7 +111,7 @@ def search(
 
 
 def _listed(shelf: Shelf, advisor: Advisor, video: Video) -> Listed:
-    shown = Timeline(video.task, shelf.labels(video), shelf.seconds(video))
+    shown = shelf.timeline(video)
     findings = None
     if video.steps:
         findings = advisor.check(shown)

@@ -44,17 +44,17 @@ def plans(work: Work, question: Question) -> list[RankedPlan]:
         _given(work, question.goal),
         **question.model_dump(exclude={"start", "goal"}),
     )
+
+    def planned(task: str, step: str) -> PlannedStep:
+        clips = examples(shelf, advisor, task, step)
+        return PlannedStep(step=step, example=clips[0] if clips else None)
+
     return [
         RankedPlan(
             task=plan.task,
             probability=plan.probability,
             known_task=plan.known_task,
-            steps=[
-                PlannedStep(
-                    step=step, example=next(iter(examples(shelf, advisor, plan.task, step)), None)
-                )
-                for step in plan.steps
-            ],
+            steps=[planned(plan.task, step) for step in plan.steps],
         )
         for plan in found
     ]

@@ -18,7 +18,7 @@ from stepsight.formats.timelines import FOR_MANY_VIDEOS, FOR_ONE_VIDEO
 from stepsight.media import PICTURE_SUFFIXES
 from stepsight.media.picture import read_picture
 from stepsight.media.video import frames_at
-from stepsight.types import DEFAULT_SPLIT, Guess, Segment, Timeline
+from stepsight.types import DEFAULT_SPLIT, Guess, Segment
 from stepsight.web.routes.shared import Work, video_named
 from stepsight.web.schemas import Correction, Timelines
 from stepsight.web.shelf import pixel_file
@@ -35,7 +35,7 @@ def timelines(work: Work, name: str) -> Timelines:
     """The labelled and the predicted timeline, each with its findings."""
     shelf, advisor = work.shelf(), work.advisor()
     video = video_named(shelf, name)
-    labelled = Timeline(video.task, shelf.labels(video), shelf.seconds(video))
+    labelled = shelf.timeline(video)
     predicted, note = None, None
     try:
         predicted, findings = advisor.review(shelf.corpus, video)
@@ -85,10 +85,8 @@ def chapters(
     """The saved labels, or the prediction if there are none, as a file."""
     shelf = work.shelf()
     video, suffix = video_named(shelf, name), f".{form}"
-    if video.steps:
-        timeline = Timeline(video.task, shelf.labels(video), shelf.seconds(video))
-    else:
-        timeline = work.advisor().review(shelf.corpus, video)[0]
+    advisor = work.advisor()
+    timeline = shelf.timeline(video) if video.steps else advisor.review(shelf.corpus, video)[0]
     if suffix in FOR_ONE_VIDEO:
         text = FOR_ONE_VIDEO[suffix](timeline)
     else:
