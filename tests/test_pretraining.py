@@ -122,7 +122,7 @@ def test_ds_labels_come_from_what_is_said(run, graphed, tmp_path):
     status, _, err = run("subtitles", graphed, folder)
     assert (status, "nobody.srt: the corpus has no video" in err) == (1, True)
     corpus, built = Corpus.open(graphed), build_graph(graphed)
-    steps = subtitle_steps(corpus, graph_videos(corpus, built.inputs.settings), built, tmp_path)
+    steps = subtitle_steps(corpus, graph_videos(corpus, built.inputs.settings), built)
     assert np.flatnonzero(steps[:, 0] >= 0).tolist() == [built.graph.segments.at("tea_0", 5)]
     assert built.graph.steps[steps[1, 0]] == "boil"
 

@@ -41,7 +41,7 @@ def large(tmp_path_factory):
     return Corpus.open(folder / "corpus"), built
 
 
-def trained(large, tmp_path, settings=SETTINGS, journal=None):
+def trained(large, settings=SETTINGS, journal=None):
     return train_adapter(*large, settings, seed=0, journal=journal or Journal())
 
 
@@ -65,11 +65,11 @@ def test_each_pass_offers_every_usable_segment_once_in_a_new_order(large):
         assert np.array_equal(np.sort(np.concatenate(one_pass)), np.flatnonzero(usable))
 
 
-def test_memory_stays_near_one_pool_and_it_learns_as_well(large, tmp_path):
+def test_memory_stays_near_one_pool_and_it_learns_as_well(large):
     def peak_and_loss(megabytes):
         tracemalloc.start()  # it counts numpy's arrays, which hold all segments
         try:
-            adapter = trained(large, tmp_path, SETTINGS.changed({"pool_megabytes": megabytes}))
+            adapter = trained(large, SETTINGS.changed({"pool_megabytes": megabytes}))
             return tracemalloc.get_traced_memory()[1] / MEGABYTE, adapter.summary["losses"][-1]
         finally:
             tracemalloc.stop()
@@ -83,7 +83,7 @@ def test_memory_stays_near_one_pool_and_it_learns_as_well(large, tmp_path):
 
 def test_a_streamed_run_resumes_within_a_pool(large, tmp_path, monkeypatch):
     settings = SETTINGS.changed({"schedule": {"epochs": 0, "steps": 48}})
-    train = partial(trained, large, tmp_path, settings)
+    train = partial(trained, large, settings)
     expected, journal = train(), Journal(tmp_path / "resume", checkpoint_seconds=0)
     steps, loss = [], Pretrainer.loss
 
