@@ -41,8 +41,9 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, monkeypatch):
     """Run the command line in this process."""
+    monkeypatch.setenv("STEPSIGHT_DEVICE", os.environ.get("STEPSIGHT_DEVICE", ""))  # put back after
 
     def command(*words):
         capsys.readouterr()

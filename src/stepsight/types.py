@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, Literal, TypeAlias
 
 import numpy.typing as npt
@@ -117,12 +118,11 @@ class FeatureSpace:
 
     def require(self, other: "FeatureSpace", *, holder: str, newcomer: str) -> None:
         """Refuse `other` unless its rows can be mixed with these."""
-        # A revision identifies the weights, so a moved encoder folder still matches.
-        same_encoder = (
-            self.revision == other.revision
-            if self.revision and other.revision
-            else self.encoder == other.encoder
-        )
+        same_encoder = self.encoder == other.encoder
+        if self.revision and other.revision:
+            # A model's revision identifies its weights, so a moved folder still matches.
+            stored_models = all(len(PurePath(one.encoder).parts) > 1 for one in (self, other))
+            same_encoder = self.revision == other.revision and (same_encoder or stored_models)
         same_shape = self.dimension == other.dimension and math.isclose(self.rate, other.rate)
         if not (same_encoder and same_shape):
             raise FeatureMismatchError(

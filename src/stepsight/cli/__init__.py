@@ -8,48 +8,49 @@ from typing import Annotated
 
 import typer
 
-from stepsight.cli import corpus, demo, graph, models, reading, research, serve, upkeep
+from stepsight.cli import corpus, demo, graph, models, pretraining, reading, research, serve, upkeep
+from stepsight.cli.device import with_device_option
 from stepsight.cli.output import complain
 from stepsight.errors import StepsightError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-def _register(panel: str, commands: dict[str, Callable[..., None]]) -> None:
-    for name, command in commands.items():
-        app.command(name, rich_help_panel=panel)(command)
-
-
-_register("Videos", {"add": corpus.add, "info": corpus.info, "caption": corpus.caption})
-_register("Models", {"train": models.train, "eval": models.evaluate, "plan": models.plan})
-_register(
-    "Reading",
-    {
+_PANELS: dict[str, dict[str, Callable[..., None]]] = {
+    "Videos": {"add": corpus.add, "info": corpus.info, "caption": corpus.caption},
+    "Models": {"train": models.train, "eval": models.evaluate, "plan": models.plan},
+    "Reading": {
         "steps": reading.steps,
         "next": reading.next_step,
         "check": reading.check,
         "search": reading.search,
     },
-)
-graph.register(app)
-_register(
-    "Research",
-    {
+    "Knowledge graph": {
+        "graph": graph.graph,
+        "neighbours": graph.neighbours,
+        "labels": graph.labels,
+        "subtitles": pretraining.subtitles,
+        "pretrain": pretraining.pretrain,
+    },
+    "Research": {
         "import": research.import_benchmark,
         "windows": research.windows,
         "reproduce": research.reproduce,
     },
-)
-_register(
-    "Upkeep",
-    {
+    "Upkeep": {
         "list": upkeep.list_videos,
         "remove": upkeep.remove,
         "rename": upkeep.rename,
         "verify": upkeep.verify,
     },
-)
-_register("First look", {"demo": demo.demo, "serve": serve.serve})
+    "First look": {"demo": demo.demo, "serve": serve.serve},
+}
+_WITHOUT_DEVICE = {"info", "subtitles", "windows", *_PANELS["Upkeep"]}
+
+for panel, commands in _PANELS.items():
+    for name, command in commands.items():
+        register = app.command(name, rich_help_panel=panel)
+        register(command if name in _WITHOUT_DEVICE else with_device_option(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -22,18 +22,6 @@ _MEANINGS = {
 }
 
 
-def register(app: typer.Typer) -> None:
-    commands = {
-        "graph": graph,
-        "neighbours": neighbours,
-        "labels": labels,
-        "subtitles": pretraining.subtitles,
-        "pretrain": pretraining.pretrain,
-    }
-    for name, command in commands.items():
-        app.command(name, rich_help_panel="Knowledge graph")(command)  # type: ignore[type-var]
-
-
 def graph(
     corpus: CorpusFolder,
     procedures: Annotated[

@@ -32,7 +32,7 @@ class PictureEncoder:
 
     def space(self, rate: float) -> FeatureSpace:
         """The space of its rows when a video is sampled at `rate`."""
-        return FeatureSpace(self.name, self.model.dimension, rate, self.model.revision)
+        return FeatureSpace(self.name, self.model.dimension, rate, str(self.model.revision))
 
     def embed(self, pictures: Iterable[Image]) -> Array:
         """(pictures, dimension) in float16. To a video model, a picture is a still clip."""
