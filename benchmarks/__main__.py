@@ -10,7 +10,7 @@ BENCHMARKS = {
     "embedding": "encoders:embedding",
     "decoding": "encoders:decoding",
     "captioning": "encoders:captioning",
-    "encoder-accuracy": "encoders:accuracy",
+    "encoder-accuracy": "precision:accuracy",
     "start-up": "encoders:start_up",
     "cook-planning": "planning:cook_planning",
     "cook-diffusion": "planning:cook_diffusion",
