@@ -120,3 +120,9 @@ def test_subtitles_keep_only_what_is_said(tmp_path, name, text):
 def test_a_stray_list_item_does_not_hide_plain_steps_silently(tmp_path, caplog):
     read_procedures(written(tmp_path, "a.txt", "boil\nsteep\npour\n- not too much"))
     assert "2 other lines are left out" in caplog.text
+
+
+@pytest.mark.parametrize("line", ["\x1b[1;32m2. Steep\x1b[0m", "\u200b2. Steep"])
+def test_unseen_characters_do_not_hide_a_list_item(line, tmp_path):
+    (path := tmp_path / "tea.txt").write_text(f"1. Boil\n{line}\n3. Pour\n", "utf-8")
+    assert read_procedures(path)[0].steps == ("Boil", "Steep", "Pour")

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from stepsight.formats.tables import UNSEEN
+
 log = logging.getLogger(__name__)
 
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
@@ -53,7 +55,7 @@ def text_records(text: str) -> list[dict[str, Any]]:
 
 
 def _sections(text: str) -> list[_Section]:
-    lines = _HIDDEN.sub("", "\n".join(text.splitlines())).splitlines()
+    lines = _HIDDEN.sub("", "\n".join(UNSEEN.sub("", text).splitlines())).splitlines()
     lines = [_MARKUP.sub(lambda found: "".join(found.groups("")), line) for line in lines]
     sections, task = [_Section()], None
     items = [None if _RULE.fullmatch(line) else _item(line) for line in lines]

@@ -18,7 +18,8 @@ from stepsight.formats.times import decimal_mark_of, parse_time
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEADER_SEARCH_ROWS = 50
-_UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
+# A terminal's colour codes, and characters with no width.
+UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
 # Text that a spreadsheet would run. Exports put an apostrophe before it, and reading takes it off.
 FORMULA = re.compile(r"'*[=+\-@]")
 
@@ -104,7 +105,7 @@ class Table:
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see."""
-    return unicodedata.normalize("NFC", " ".join(_UNSEEN.sub("", text).split()))
+    return unicodedata.normalize("NFC", " ".join(UNSEEN.sub("", text).split()))
 
 
 @lru_cache(maxsize=4096)  # most cells repeat one not far above
