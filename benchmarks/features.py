@@ -16,8 +16,8 @@ SCALES = (1, 10)
 _WORST = 10
 _KEY = """\
 Python and the web API are timed after one call to warm up, with the model loaded, and the web API
-reads stored features. A command is timed whole. In brackets are processor seconds. Memory is the
-peak of a process that did nothing else."""
+reads stored features. A command is timed whole. Texts have been embedded before. In brackets are
+processor seconds. Memory is the peak of a process that did nothing else."""
 _COLUMNS = ("Feature", "Through", "Usual size", "Ten times", "10x / 1x", "10x / Python's")
 
 
