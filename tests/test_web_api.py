@@ -3,6 +3,7 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from pathlib import Path
 
 import av
 import numpy as np
@@ -143,6 +144,14 @@ def test_a_model_of_other_videos_is_never_trained_over(serve, corpus, model, sim
     stepsight.add(tmp_path / "small", [simulated / "features/tea_0.npy"])
     target = serve(tmp_path / "small", model).get("/api/corpus").json()["train_into"]
     assert target == str(tmp_path / "small" / "model")
+
+
+def test_a_repository_s_model_is_served_and_retrained_into_the_corpus(
+    serve, corpus, model, monkeypatch
+):
+    monkeypatch.setattr("stepsight.bundle.hub.fetch", lambda _, file, beside=None: model / file)
+    overview = serve(corpus, Path("hf://lab/tea")).get("/api/corpus").json()
+    assert (overview["model"], overview["train_into"]) == ("hf://lab/tea", str(corpus / "model"))
 
 
 def test_retraining_never_drops_the_model_s_procedure(serve, corpus, tmp_path):
