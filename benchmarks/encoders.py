@@ -3,6 +3,7 @@
 import csv
 import os
 import time
+from itertools import pairwise
 from unittest.mock import patch
 
 import av
@@ -23,6 +24,7 @@ _FOOTAGE_SECONDS, _LOOPS = 10, 6
 _SIZES = {"1080p": (1920, 1080), "4K": (3840, 2160)}
 # Cameras write a keyframe about every second and no B-frames; editors and sites do the opposite.
 _STYLES = {"camera": {"g": "31", "bf": "0"}, "edited": {"g": "150", "bf": "3"}}
+_QUICK = {"preset": "superfast", "sc_threshold": "0"}
 
 
 def embedding(scratch):
@@ -40,7 +42,7 @@ def embedding(scratch):
             f"{_rate(len(pictures), ours)}, {took / ours:.1f} times plain, {peak:.2f} GB, "
             f"{_agreement(folder, plain)}",
         )
-    repeats = sum(one == after for one, after in zip(pictures, pictures[1:]))
+    repeats = sum(one == after for one, after in pairwise(pictures))
     report("pictures that repeat the one before", repeats)
 
 
@@ -102,16 +104,15 @@ def start_up(scratch):
     stepsight.add(scratch / "wash", video, steps=data() / "handwash/steps.csv")
     stepsight.train(scratch / "wash", scratch / "washing", only="planning")
     start, *_, goal = frames_at_rate(video, 0.05)
-    start.save(scratch / "start.jpg")
-    goal.save(scratch / "goal.jpg")
+    ends = scratch / "start.jpg", scratch / "goal.jpg"
+    start.save(ends[0])
+    goal.save(ends[1])
     commands = {
         "--help": [],
         "--version": [],
         "info CORPUS": [corpus],
         "info MODEL": [model],
-        "plan MODEL START.jpg GOAL.jpg": [
-            scratch / n for n in ("washing", "start.jpg", "goal.jpg")
-        ],
+        "plan MODEL START.jpg GOAL.jpg": [scratch / "washing", *ends],
         "search CORPUS PHRASE, asked before": [scratch / "wash", "soap"],
     }
     plain = seconds(lambda: measured("-c", "import torch"))
@@ -172,9 +173,7 @@ def _write_large(path, size, options):
     grain = np.random.default_rng(0).integers(0, 6, (7, size[1] * 3 // 2, size[0]), np.uint8)
     count, once = 30 * _FOOTAGE_SECONDS, path.with_suffix(".once.mp4")
     with av.open(min((data() / "handwash/videos").iterdir())) as source, av.open(once, "w") as file:
-        stream = file.add_stream(
-            "libx264", 30, {"preset": "superfast", "sc_threshold": "0"} | options
-        )
+        stream = file.add_stream("libx264", 30, options | _QUICK)
         stream.width, stream.height = size
         stream.bit_rate = 5 * size[0] * size[1]
         for at, frame in zip(range(count), source.decode(video=0)):

@@ -75,13 +75,13 @@ class Checkpoint:
         return {name: file for file in files for name in file.keys()}  # noqa: SIM118
 
 
-@cache
 def locate(name: str, revision: str | None = None) -> Checkpoint:
     """The model of this name or folder. The network is used only if it is not on disk yet."""
-    if Path(name).is_dir():
-        folder = Path(name).resolve()
-        return Checkpoint(str(folder), folder, _folder_revision(folder))
+    return _in_folder(Path(name).resolve()) if Path(name).is_dir() else _on_hub(name, revision)
 
+
+@cache
+def _on_hub(name: str, revision: str | None) -> Checkpoint:
     from huggingface_hub import snapshot_download
 
     def snapshot(*, offline: bool) -> Checkpoint:
@@ -113,8 +113,9 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def _folder_revision(folder: Path) -> str:
-    """A hash of samples from all through the weights; hashing gigabytes would delay each plan."""
+@cache
+def _in_folder(folder: Path) -> Checkpoint:
+    """Its revision is a hash of samples of the weights; hashing gigabytes would delay each plan."""
     sampled = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
         size = path.stat().st_size
@@ -122,4 +123,4 @@ def _folder_revision(folder: Path) -> str:
             for offset in range(0, size, max(size // 1024, 4096)):
                 file.seek(offset)
                 sampled.update(file.read(4096))
-    return sampled.hexdigest()[:40]
+    return Checkpoint(str(folder), folder, sampled.hexdigest()[:40])

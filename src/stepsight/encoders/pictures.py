@@ -12,7 +12,7 @@ import torch
 from PIL.Image import Image
 
 from stepsight.device import precision
-from stepsight.encoders.hub import locate
+from stepsight.encoders.hub import Checkpoint, locate
 from stepsight.encoders.interface import Encoder, plugged_in
 from stepsight.encoders.siglip import Siglip, is_siglip
 from stepsight.encoders.text_cache import cached_embeddings
@@ -104,8 +104,7 @@ def picture_encoder(name: str, revision: str | None = None) -> PictureEncoder:
             f"no encoder is named {name!r}: install or register its plug-in, or give a folder or "
             "a Hugging Face name such as OWNER/MODEL"
         )
-    checkpoint = locate(name, revision)
-    return _pretrained(checkpoint.name, checkpoint.revision)
+    return _pretrained(locate(name, revision))
 
 
 def encoder_for(space: FeatureSpace, newcomer: object) -> PictureEncoder:
@@ -129,8 +128,7 @@ def _plug_in(name: str, make: Callable[[], Encoder]) -> PictureEncoder:
 
 
 @cache
-def _pretrained(name: str, revision: str) -> PictureEncoder:
-    checkpoint = locate(name, revision)
+def _pretrained(checkpoint: Checkpoint) -> PictureEncoder:
     if is_siglip(checkpoint):
         return PictureEncoder(checkpoint.name, Siglip(checkpoint))
     from stepsight.encoders.dual import DualEncoder

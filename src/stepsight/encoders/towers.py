@@ -61,7 +61,7 @@ def attention(queries: Tensor, keys_and_values: Tensor, heads: int) -> Tensor:
     query = queries.unflatten(2, (heads, -1)).transpose(1, 2)
     key, value = keys_and_values.unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     if query.is_cpu and query.dtype == torch.bfloat16:  # twice as fast as the fused kernel there
-        mixed = ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
+        mixed: Tensor = ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
     else:
         mixed = functional.scaled_dot_product_attention(query, key, value)
     return mixed.transpose(1, 2).flatten(2)

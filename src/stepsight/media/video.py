@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 from av.container import InputContainer
@@ -196,7 +196,7 @@ class VideoReader:
                 continue
             if packet.is_corrupt:
                 raise UnreadableFileError(self.path, f"damaged or cut off at {reached:.1f} s")
-            yield packet
+            yield cast(Packet, packet)
         if self.declared and 0 < reached < self.declared - _CUT_OFF:
             raise UnreadableFileError(
                 self.path, f"cut off at {reached:.1f} s of {self.declared:.1f} s"
