@@ -137,6 +137,11 @@ def test_a_damaged_encoder_is_named(tiny_encoder, tmp_path, file, content, cause
         picture_encoder(str(folder)).embed(noise(1))
 
 
+def test_a_missing_folder_is_not_looked_up_on_the_hub(tmp_path):
+    with pytest.raises(StepsightError, match="no such folder"):
+        picture_encoder(str(tmp_path / "moved"))
+
+
 def test_pictures_load_neither_transformers_nor_the_text_side(tiny_encoder):
     script = (
         "import sys; from PIL import Image; import stepsight.model\n"

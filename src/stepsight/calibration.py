@@ -27,22 +27,21 @@ def fit_weights(loss: Callable[[Tensor], Tensor], usual: Sequence[float]) -> tup
 
     A prior holds them near their `usual` values, which so stand when there is little data.
     """
+    # torch has this optimiser too, but its first use imports a compiler, for over a second.
+    from scipy.optimize import minimize
+
     centre = torch.tensor(usual)
     spread = centre.abs().clamp(min=0.2)
-    offsets = torch.zeros_like(centre, requires_grad=True)
-    optimiser = torch.optim.LBFGS(
-        [offsets], max_iter=30, tolerance_change=1e-3, line_search_fn="strong_wolfe"
-    )
 
-    def objective() -> Tensor:
-        optimiser.zero_grad()
+    @torch.enable_grad()
+    def objective(point: Array) -> tuple[float, Array]:
+        offsets = torch.tensor(point, dtype=centre.dtype, requires_grad=True)
         value = loss(centre + spread * offsets) + offsets.square().sum()
-        value.backward()
-        return value
+        return value.item(), torch.autograd.grad(value, offsets)[0].double().numpy()
 
-    with torch.enable_grad():
-        optimiser.step(objective)
-    return tuple((centre + spread * offsets).tolist())
+    options = {"maxiter": 30, "ftol": 1e-6}
+    best = minimize(objective, np.zeros(len(usual)), method="L-BFGS-B", jac=True, options=options)
+    return tuple((centre + spread * torch.tensor(best.x, dtype=centre.dtype)).tolist())
 
 
 def fit_choice(cases: Sequence[tuple[Array, int]], usual: Sequence[float]) -> tuple[float, ...]:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any, Literal, TypeAlias
 
 import numpy.typing as npt
@@ -120,8 +119,9 @@ class FeatureSpace:
         """Refuse `other` unless its rows can be mixed with these."""
         same_encoder = self.encoder == other.encoder
         if self.revision and other.revision:
-            # A model's revision identifies its weights, so a moved folder still matches.
-            stored_models = all(len(PurePath(one.encoder).parts) > 1 for one in (self, other))
+            # It identifies a repository's or folder's weights, so a moved folder still matches.
+            # Two plug-ins may well choose the same one.
+            stored_models = all({"/", "\\"} & set(one.encoder) for one in (self, other))
             same_encoder = self.revision == other.revision and (same_encoder or stored_models)
         same_shape = self.dimension == other.dimension and math.isclose(self.rate, other.rate)
         if not (same_encoder and same_shape):

@@ -77,7 +77,11 @@ class Checkpoint:
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
     """The model of this name or folder. The network is used only if it is not on disk yet."""
-    return _in_folder(Path(name).resolve()) if Path(name).is_dir() else _on_hub(name, revision)
+    if Path(name).is_dir():
+        return _in_folder(Path(name).resolve())
+    if name.startswith(".") or Path(name).is_absolute():
+        raise StepsightError(f"cannot load the model {name}: there is no such folder")
+    return _on_hub(name, revision)
 
 
 @cache
