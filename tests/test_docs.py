@@ -134,16 +134,24 @@ def test_the_requests_to_the_web_api_are_answered(enter, serve):
         assert answer.returncode == 0, (words, answer.stdout)
 
 
+def options_of(*commands):
+    parameters = [one for command in commands for one in command.params]
+    return {"--help", *(name for one in parameters for name in (*one.opts, *one.secondary_opts))}
+
+
+def parse_benchmarks(words):
+    arguments = after_module(words, "benchmarks") or []
+    benchmark_parser().parse_args([word for word in arguments if "NAME" not in word])
+
+
 @every_page
 def test_commands_parse(page):
     for words in (words for block in page.blocks for words in commands_in(*block)):
         assert Path(words[0]).name in {"stepsight", *OTHER_PROGRAMS}, words
-        if arguments := after_module(words, "stepsight"):
-            place = next(at for at, word in enumerate(arguments) if word in CLI.commands)
-            CLI.make_context("stepsight", arguments[: place + 1])
-            CLI.commands[arguments[place]].make_context(arguments[place], arguments[place + 1 :])
-        if (arguments := after_module(words, "benchmarks")) and "NAME" not in arguments[0]:
-            benchmark_parser().parse_args(arguments)
+        command, *arguments = after_module(words, "stepsight") or ["--help"]
+        if command not in options_of(CLI):
+            CLI.commands[command].make_context(command, arguments)
+        parse_benchmarks(words)
         if words[0] == "make":
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
 
@@ -176,19 +184,13 @@ def test_sample_files_are_accepted(page, tmp_path):
             read(path)
 
 
-def options_of(*commands):
-    parameters = [one for command in commands for one in command.params]
-    return {"--help", *(name for one in parameters for name in (*one.opts, *one.secondary_opts))}
-
-
 @every_page
 def test_names_in_the_text_exist(page):
     for span in page.spans:
         for name in re.findall(r"(?<![\w./\"])stepsight(?:\.\w+)+", span):
             pkgutil.resolve_name(name)
         words = span.split()
-        if (arguments := after_module(words, "benchmarks")) and "NAME" not in span:
-            benchmark_parser().parse_args(arguments)
+        parse_benchmarks(words)
         if words[0] in OTHER_PROGRAMS:
             continue
         if words[0] == "stepsight" and len(words) > 1:
