@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,13 @@ RAY_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray to loopback
     "OMP_NUM_THREADS": "1",
 }
+
+
+@pytest.fixture(autouse=True)
+def ray_variables(monkeypatch):
+    for name, value in RAY_VARIABLES.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("STEPSIGHT_DEVICE", raising=False)
 
 
 class Nodes:
@@ -171,12 +180,45 @@ def test_storage_that_only_the_driver_sees_is_refused(nodes, simulated, tmp_path
     assert list((tmp_path / "c").iterdir()) == []
 
 
+@pytest.mark.slow
+def test_a_file_that_crashes_every_worker_ends_the_run_by_name(nodes):
+    script = """
+import os, pathlib, sys
+from stepsight.cluster import Job, workers_at
+with workers_at(sys.argv[1]) as workers:
+    list(workers.map(Job(lambda _: os._exit(3), lambda name: [pathlib.Path(name)]), ["tests"], []))
+"""
+    command = [sys.executable, "-c", script, nodes.address]
+    done = subprocess.run(
+        command, cwd=ROOT, env=nodes.environment, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert "StepsightError: workers failed 4 times at or soon after tests;" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("resources", "heavy", "pool"),
+    [
+        ([{"CPU": 16}, {"CPU": 8}, {}], False, (24, {"num_cpus": 1})),
+        ([{"CPU": 16}, {"CPU": 8}, {}], True, (6, {"num_cpus": 4})),
+        ([{"CPU": 2}, {"CPU": 12, "GPU": 4}], True, (4, {"num_cpus": 3, "num_gpus": 1})),
+    ],
+)
+def test_workers_ask_for_a_gpu_or_a_share_of_the_cores(monkeypatch, resources, heavy, pool):
+    from stepsight.cluster import ray_data
+
+    listed = [{"Alive": True, "Resources": one} for one in resources]
+    listed.append({"Alive": False, "Resources": {"CPU": 64, "GPU": 8}})
+    monkeypatch.setattr(ray_data.ray, "nodes", lambda: listed)
+    assert ray_data._pool(heavy) == pool
+
+
 def test_a_wrong_address_or_a_missing_extra_is_explained(run, simulated, tmp_path, monkeypatch):
-    for name, value in RAY_VARIABLES.items():
-        monkeypatch.setenv(name, value)
     words = ["add", tmp_path / "c", simulated / "features", "--cluster"]
     closed = f"127.0.0.1:{servers.free_ports(1)[0]}"
     assert f"cannot join the Ray cluster at {closed}" in run(*words, closed).err
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as dashboard:
+        threading.Thread(target=dashboard.handle_request, daemon=True).start()
+        assert "not a head's" in run(*words, f"127.0.0.1:{dashboard.server_port}").err
     assert "takes HOST:PORT" in run(*words, f"ray://{closed}").err
     monkeypatch.delitem(sys.modules, "stepsight.cluster.ray_data")
     monkeypatch.setitem(sys.modules, "ray", None)

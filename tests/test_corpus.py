@@ -143,6 +143,27 @@ def test_replace_stores_a_changed_file(own_corpus, tmp_path):
     opened = Corpus.open(own_corpus)
     assert opened.features(opened.videos["tea_0"]).min() == 1
     assert len(opened.videos["tea_0"].steps) == 6
+    assert len(list(own_corpus.rglob("*.npy"))) == 24
+
+
+def test_replace_keeps_rows_that_another_video_takes_over(own_corpus, simulated, tmp_path):
+    swapped = [
+        shutil.copy(simulated / f"features/tea_{at}.npy", tmp_path / f"tea_{1 - at}.npy")
+        for at in (0, 1)
+    ]
+    assert stepsight.add(own_corpus, swapped, replace=True).added == ["tea_1", "tea_0"]
+    assert stepsight.verify(own_corpus) == []
+
+
+def test_a_moved_or_copied_video_is_not_embedded_again(tmp_path, tiny_encoder, monkeypatch):
+    video = write_video(tmp_path / "a.mp4", SECONDS)
+    stepsight.add(tmp_path / "c", video, encoder=str(tiny_encoder))
+    (folder := tmp_path / "moved").mkdir()
+    shutil.copy(video.rename(folder / "a.mp4"), folder / "b.mp4")
+    monkeypatch.delattr(Source, "rows")
+    assert stepsight.add(tmp_path / "c", folder).added == ["a", "b"]
+    assert Corpus.open(tmp_path / "c").videos["a"].sources == (str(folder / "a.mp4"),)
+    assert stepsight.verify(tmp_path / "c") == []
 
 
 def test_a_first_download_without_a_network_is_explained(tmp_path):

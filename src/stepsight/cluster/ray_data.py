@@ -7,6 +7,7 @@ import pickle
 import socket
 import sys
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -22,11 +23,13 @@ from stepsight.cluster.workers import Item, Job, Workers, attempt
 from stepsight.errors import StepsightError
 from stepsight.storage import store_at
 
+log = logging.getLogger(__name__)
+
 _CONNECT_SECONDS = 10
 _MOST_CORES = 4  # several small workers get more out of a large machine than one does
 _MOST_BLOCKS = 50_000
 _LIGHT_BLOCKS_A_WORKER = 32
-_RETRIES = 3
+_TRIES = 4
 # The driver's choices that change what a model computes.
 _SETTINGS = ("STEPSIGHT_PRECISION", "STEPSIGHT_DEVICE")
 
@@ -62,7 +65,12 @@ def _knock(address: str) -> None:
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
         raise StepsightError(f"--cluster takes HOST:PORT of a Ray head, or auto, not {address!r}")
-    socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    with socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS) as head:
+        if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+            # A head speaks gRPC, so it answers HTTP/2's greeting with a frame of settings.
+            head.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            if head.recv(9)[3:4] != b"\x04":
+                raise ConnectionError("that port is not a head's, which is usually 6379")
 
 
 class RayWorkers(Workers):
@@ -72,7 +80,7 @@ class RayWorkers(Workers):
         if not items:
             return
         with _marked(job.corpus) as mark:
-            for item, outcome in zip(items, _stream(job, items, mark), strict=True):
+            for item, outcome in zip(items, _persist(job, items, mark), strict=True):
                 if isinstance(outcome, _Failure):
                     raise StepsightError(f"on the worker at {outcome.host}: {outcome.message}")
                 if isinstance(outcome, _Unseen):
@@ -80,6 +88,28 @@ class RayWorkers(Workers):
                         raise StepsightError(_not_shared(outcome.host, outcome.file))
                     outcome = attempt(job.work, item)  # it is nowhere: fail as a local run does
                 yield outcome
+
+
+def _persist(job: Job[Item, Any], items: Sequence[Item], mark: str | None) -> Iterator[Any]:
+    """After a worker is lost, go on from the first missing result with the nodes that are left.
+
+    Ray's own retry waits until there is room to restart that worker, which on a full cluster is
+    at the end of the job, and holds back all later results meanwhile.
+    """
+    done = failures = 0
+    while done < len(items):
+        try:
+            for outcome in _stream(job, items[done:], mark):
+                done, failures = done + 1, 0
+                yield outcome
+        except RayError as error:
+            if (failures := failures + 1) == _TRIES:
+                place = next(iter(job.files(items[done])), f"part {done + 1}")
+                raise StepsightError(
+                    f"workers failed {_TRIES} times at or soon after {place}; repeating the "
+                    f"command does what is left. Ray says: {error}"
+                ) from error
+            log.warning("a worker failed; going on with those that are left")
 
 
 def _stream(job: Job[Item, Any], items: Sequence[Item], mark: str | None) -> Iterator[Any]:
@@ -93,22 +123,19 @@ def _stream(job: Job[Item, Any], items: Sequence[Item], mark: str | None) -> Ite
     dataset.context.execution_options.preserve_order = True
     settings = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     setup = _Setup(cloudpickle.dumps(job), mark, Path.cwd(), settings)
-    done = dataset.map_batches(
-        _Worker,
-        fn_constructor_args=(setup,),
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=count, max_size=count),
-        max_task_retries=_RETRIES,
-        **resources,
-    )
-    try:
-        for batch in done.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for outcomes in batch["outcomes"].to_pylist():
-                yield from pickle.loads(outcomes)
-    except RayError as error:
-        raise StepsightError(
-            f"the cluster failed; repeating the command does what is left. Ray says: {error}"
-        ) from error
+    with warnings.catch_warnings():  # `max_restarts` has no successor yet; see pyproject.toml
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        done = dataset.map_batches(
+            _Worker,
+            fn_constructor_args=(setup,),
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=count, max_size=count),
+            max_restarts=0,
+            **resources,
+        )
+    for batch in done.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for outcomes in batch["outcomes"].to_pylist():
+            yield from pickle.loads(outcomes)
 
 
 def _pool(heavy: bool) -> tuple[int, dict[str, Any]]:

@@ -31,7 +31,11 @@ def add_subtitles(corpus: Path | str, paths: Iterable[Path | str]) -> Added:
             raise StepsightError(f"{path}: no .srt or .vtt files in this folder")
         files += found
     result, taken = Added(), dict[str, Path]()
-    with committing(lambda videos: update(corpus, lambda db: _put_cues(db, videos))) as enter:
+
+    def commit(videos: list[tuple[str, list[Segment]]]) -> None:
+        update(corpus, lambda db: _put_cues(db, videos))
+
+    with committing(commit) as enter:
         for file in track(dict.fromkeys(files), "storing subtitles", len(files), "file"):
             try:
                 names = map(tidy, (file.stem, Path(file.stem).stem))
