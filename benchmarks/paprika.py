@@ -98,8 +98,8 @@ def graph_scale(scratch):
 
 def pretraining_speed(scratch):
     from stepsight.graph.building import require_graph
-    from stepsight.graph.construction import segments_of
     from stepsight.graph.labels import nrl_names
+    from stepsight.graph.material import segments_of
     from stepsight.pretraining.stream import Pool
     from stepsight.pretraining.training import Pretrainer
     from stepsight.recipes import TrainSettings, with_recipes

@@ -14,7 +14,7 @@ import stepsight
 from stepsight.corpus import Corpus
 from stepsight.corpus.subtitles import add_subtitles
 from stepsight.graph.building import build_graph
-from stepsight.graph.construction import graph_videos
+from stepsight.graph.material import graph_videos
 from stepsight.pretraining import running, training
 from stepsight.pretraining.adapter import Adapter, stored_adapter
 from stepsight.pretraining.distant import subtitle_steps

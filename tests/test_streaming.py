@@ -10,7 +10,7 @@ import torch
 
 import stepsight
 from stepsight.corpus import Corpus
-from stepsight.graph.construction import graph_videos, segments_of
+from stepsight.graph.material import graph_videos, segments_of
 from stepsight.pretraining.settings import PretrainSettings
 from stepsight.pretraining.stream import SegmentStream
 from stepsight.pretraining.training import Pretrainer, train_adapter

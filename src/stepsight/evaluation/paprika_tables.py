@@ -16,7 +16,8 @@ from stepsight.evaluation.published import published_recognition
 from stepsight.evaluation.recognition import score_clips
 from stepsight.evaluation.runs import Runs
 from stepsight.evaluation.tables import Cell, NotPossibleError, ResultTable
-from stepsight.graph.construction import construct, graph_videos, identity_of
+from stepsight.graph.construction import construct
+from stepsight.graph.material import graph_videos, identity_of
 from stepsight.graph.store import BuiltGraph, GraphInputs
 from stepsight.pretraining.settings import PretrainSettings
 from stepsight.pretraining.training import train_adapter

@@ -13,7 +13,7 @@ from stepsight.corpus import Corpus
 from stepsight.errors import StepsightError
 from stepsight.formats.paprika import read_step_vectors
 from stepsight.formats.procedures import ProcedureFile, read_procedure_file
-from stepsight.graph.construction import construct, graph_videos, identity_of
+from stepsight.graph.material import graph_videos, identity_of
 from stepsight.graph.settings import GraphSettings
 from stepsight.graph.store import (
     FILE_NAME,
@@ -84,6 +84,8 @@ def current_graph(
         if stored.identity == identity_of(corpus, graph_videos(corpus, inputs.settings), inputs):
             return stored
         log.warning("the stored graph is of other videos, steps or settings; building it again")
+    from stepsight.graph.construction import construct  # asking a stored graph needs no torch
+
     built = construct(corpus, inputs, cluster)
     with corpus.store.putting(FILE_NAME) as file:
         save_graph(built, file)

@@ -1,10 +1,8 @@
 """From procedures and a corpus's training videos to a graph with its pseudo labels."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,61 +13,22 @@ from stepsight.cluster import workers_at
 from stepsight.corpus import Corpus, Video
 from stepsight.encoders.interface import plugged_in
 from stepsight.errors import StepsightError
-from stepsight.files import short_hash
 from stepsight.graph import edges, nodes, vectors
 from stepsight.graph.knowledge import Graph, SegmentIndex
 from stepsight.graph.labels import pseudo_labels
 from stepsight.graph.matching import TOP, Matches
+from stepsight.graph.material import graph_videos, identity_of, segments_of
 from stepsight.graph.ranking import MOST_IDS, Ranked
 from stepsight.graph.scoring import Scoring
 from stepsight.graph.settings import GraphSettings
-from stepsight.graph.store import FORMAT_VERSION, BuiltGraph, GraphInputs
-from stepsight.protocols.folds import hold_out
-from stepsight.protocols.segments import rows_per_segment, segment_means
+from stepsight.graph.store import BuiltGraph, GraphInputs
+from stepsight.protocols.segments import rows_per_segment
 from stepsight.storage import store_at
 from stepsight.types import Array, FeatureSpace
 
 log = logging.getLogger(__name__)
 
 _SAMPLED_VIDEOS, _SAMPLED_SCORES = 256, 2**24
-
-
-def graph_videos(corpus: Corpus, settings: GraphSettings) -> list[Video]:
-    """One copy of each recording that no split tests on, with the labels that may be used."""
-    everything = corpus.videos.values()
-    tested = {video.fingerprint for video in everything if "test" in video.splits.values()}
-    spared: set[str] = set()
-    if settings.spare_validation:
-        for split in {split for video in everything for split in video.splits}:
-            labelled = [video for video in corpus.side("train", "val", split=split) if video.steps]
-            spared |= {video.fingerprint for video in hold_out(labelled, split, 0)[1]}
-    chosen: dict[str, Video] = {}
-    for video in sorted(everything, key=lambda video: not video.steps):
-        if video.fingerprint not in tested:
-            bare = replace(video, task=None, steps=())
-            chosen.setdefault(video.fingerprint, bare if video.fingerprint in spared else video)
-    if not chosen:
-        raise StepsightError(f"every video of {corpus} is a test video; add some to learn from")
-    return sorted(chosen.values(), key=lambda video: video.name)
-
-
-def identity_of(corpus: Corpus, videos: Sequence[Video], inputs: GraphInputs) -> str:
-    """A hash of everything that the graph depends on."""
-    supplied = {
-        name: hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
-        for name, array in sorted(inputs.supplied.items())
-    }
-    seen = [(video.name, video.fingerprint, video.task, video.steps) for video in videos]
-    return short_hash(
-        (FORMAT_VERSION, corpus.space, inputs.procedures, inputs.settings, supplied, seen)
-    )
-
-
-def segments_of(corpus: Corpus, videos: Sequence[Video], seconds: float) -> Iterator[Array]:
-    """Each video's (segments, dimension)."""
-    for video in videos:
-        size = rows_per_segment(seconds, corpus.space.rate, video)
-        yield segment_means(corpus.features(video), size)
 
 
 def construct(corpus: Corpus, inputs: GraphInputs, cluster: str | None = None) -> BuiltGraph:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from stepsight.graph.knowledge import Graph
-from stepsight.graph.matching import Matches
 from stepsight.graph.ranking import Ranked, id_type, incidence
 from stepsight.progress import track
 from stepsight.types import Array
+
+if TYPE_CHECKING:
+    from stepsight.graph.matching import Matches
 
 BEAM = 20
 _VIDEO_TASKS, _TASK_NODES, _FIRST_HOP, _LATER_HOPS = 3, 10, 5, 3
@@ -74,7 +76,7 @@ class PseudoLabels:
 
 
 def pseudo_labels(
-    graph: Graph, matches: Matches, video_tasks: Sequence[str | None], *, matched: int, hops: int
+    graph: Graph, matches: "Matches", video_tasks: Sequence[str | None], *, matched: int, hops: int
 ) -> PseudoLabels:
     """The labels from each segment's first `matched` nodes. `video_tasks` is by video."""
     nodes = matches.nodes[:, :matched]

@@ -106,7 +106,7 @@ def from_examples(
     known = sum(text in by_text for _, text in keys)
     if not known:
         raise StepsightError(
-            f"no step can be matched: the features of {corpus.path} have no text side, and no "
+            f"no step can be matched: the features of {corpus} have no text side, and no "
             "training video is labelled with the text of a written step; label some, or supply "
             "step vectors with --vectors"
         )

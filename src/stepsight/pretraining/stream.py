@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsight.corpus import Corpus, Video
-from stepsight.graph.construction import segments_of
+from stepsight.graph.material import segments_of
 from stepsight.graph.store import BuiltGraph
 from stepsight.pretraining.settings import PretrainSettings
 from stepsight.progress import track

@@ -14,8 +14,8 @@ from stepsight.corpus.subtitles import subtitles_identity
 from stepsight.device import device
 from stepsight.errors import StepsightError
 from stepsight.files import short_hash
-from stepsight.graph.construction import graph_videos
 from stepsight.graph.labels import nrl_names
+from stepsight.graph.material import graph_videos
 from stepsight.graph.ranking import incidence
 from stepsight.graph.store import BuiltGraph
 from stepsight.pretraining.adapter import Adapter, StoredAdapter
