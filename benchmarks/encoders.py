@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import stepsight
-from benchmarks.measuring import command, cook, data, measured, report, seconds
+from benchmarks.measuring import agreement, command, cook, data, measured, report, seconds
 from stepsight import Corpus
 from stepsight.encoders import DEFAULT_CAPTIONER, DEFAULT_ENCODER
 from stepsight.encoders.captions import captioner, prompt_for
@@ -130,13 +130,12 @@ def _rate(count, took):
 def _agreement(folder, plain):
     corpus = Corpus.open(folder)
     rows = np.concatenate([corpus.features(video) for video in corpus.videos.values()])
-    cosines = (rows * plain).sum(1)
-    return f"cosine {cosines.mean():.4f}, from {cosines.min():.4f}"
+    return agreement(rows, plain)
 
 
 @torch.inference_mode()
 def _plain_rows(pictures):
-    """Rows of unit length, and the seconds of the loop alone."""
+    """The rows, and the seconds of the loop alone."""
     checkpoint = locate(DEFAULT_ENCODER)
     model, processor = checkpoint.load("AutoModel"), checkpoint.load("AutoImageProcessor")
 
@@ -146,7 +145,7 @@ def _plain_rows(pictures):
     embed(pictures[:1])
     began = time.perf_counter()
     rows = [embed(pictures[at : at + _PLAIN_BATCH]) for at in range(0, len(pictures), _PLAIN_BATCH)]
-    return torch.nn.functional.normalize(torch.cat(rows)).numpy(), time.perf_counter() - began
+    return torch.cat(rows).numpy(), time.perf_counter() - began
 
 
 def _plain_captioner():

@@ -12,6 +12,8 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import NamedTuple
 
+import numpy as np
+
 import stepsight
 
 
@@ -118,6 +120,13 @@ class Served:
 def command(*words):
     """`process` for a whole stepsight command."""
     return process("-m", "stepsight", *words, "--json")
+
+
+def agreement(rows, others):
+    """The mean and the least cosine between two embeddings of the same pictures."""
+    rows, others = (np.asarray(one, np.float64) for one in (rows, others))
+    cosines = np.vecdot(rows, others) / np.sqrt(np.vecdot(rows, rows) * np.vecdot(others, others))
+    return f"cosine {cosines.mean():.4f}, from {cosines.min():.4f}"
 
 
 def report(name, value):

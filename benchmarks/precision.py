@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import stepsight
-from benchmarks.measuring import command, data, report
+from benchmarks.measuring import agreement, command, data, report
 from benchmarks.understanding import handwash, written_steps
 from stepsight import Corpus
 from stepsight.encoders.pictures import encoder_for
@@ -23,9 +23,7 @@ def accuracy(scratch):
         corpora = {name: _embedded(name, precision, scratch) for name in SETS}
         for name, corpus in corpora.items():
             own = np.concatenate([corpus.features(video) for video in corpus.videos.values()])
-            own = own.astype(np.float32)
-            cosines = (own * rows.setdefault(name, own)).sum(1)
-            report(f"{name}: cosine to float32", f"{cosines.mean():.4f}, from {cosines.min():.4f}")
+            report(f"{name}, against float32", agreement(own, rows.setdefault(name, own)))
         held_out = stepsight.train(corpora["handwash"].path).manifest.validation["understanding"]
         report("handwash, cross-validated: seconds right", f"{held_out['frame_accuracy']:.1f}")
         handwash(corpora["handwash"], scratch)

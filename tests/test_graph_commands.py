@@ -8,7 +8,6 @@ import pytest
 
 import stepsight
 from stepsight.corpus import Corpus
-from stepsight.graph import building
 from stepsight.graph.building import build_graph
 from stepsight.graph.store import graph_file
 from stepsight.protocols.folds import hold_out
@@ -68,7 +67,7 @@ def test_a_stale_graph_is_rebuilt_and_a_current_one_is_not(
 ):
     first = run("graph", graphed, "--json").json
     with monkeypatch.context() as patch:
-        patch.delattr(building, "construct")
+        patch.delattr("stepsight.graph.construction.construct")
         assert run("graph", graphed, "--json").json == first
     assert run("graph", graphed, "--edge-threshold", 1500, "--json").json["edges"] < first["edges"]
 
