@@ -35,7 +35,7 @@ class Weights:
         weight, bias = (
             torch.cat([self[f"{name}.{part}"] for name in names]) for part in ("weight", "bias")
         )
-        return self.dense(weight.flatten(1), bias)
+        return self.dense(weight, bias)
 
     def dense(self, weight: Tensor, bias: Tensor) -> Layer:
         if self.int8:
@@ -72,7 +72,9 @@ class Blocks:
 
     def __init__(self, tower: Weights) -> None:
         self.heads: int = tower.config["num_attention_heads"]
-        layers = range(tower.config["num_hidden_layers"])
+        count = tower.config["num_hidden_layers"]
+        # An early error grows on its way, so the first quarter of the blocks is never in 8 bits.
+        towers = [replace(tower, int8=False)] * (count // 4) + [tower] * (count - count // 4)
         self.blocks = [
             (
                 block.norm("layer_norm1"),
@@ -80,7 +82,7 @@ class Blocks:
                 block.linear("self_attn.out_proj"),
                 block.perceptron("layer_norm2"),
             )
-            for block in (tower.under(f"encoder.layers.{at}") for at in layers)
+            for block in (one.under(f"encoder.layers.{at}") for at, one in enumerate(towers))
         ]
 
     def __call__(self, tokens: Tensor) -> Tensor:
@@ -93,25 +95,26 @@ class Blocks:
 
 
 class PictureTower:
-    """With `int8`, the blocks, which are nearly all of the work, multiply in 8 bits."""
+    """With `int8`, most of its blocks multiply in 8 bits."""
 
     def __init__(self, tower: Weights, *, int8: bool) -> None:
         self.patch: int = tower.config["patch_size"]
-        self.dtype = precision()
-        self.embed = tower.linear("embeddings.patch_embedding")
+        # Pixels stay in float32: rounding them costs more accuracy than all else in bfloat16.
+        patches = tower.under("embeddings.patch_embedding")
+        self.embed = patches["weight"].flatten(1), patches["bias"]
         self.positions = tower["embeddings.position_embedding.weight"]
         self.blocks = Blocks(replace(tower, int8=int8))
         self.norm = tower.norm("post_layernorm")
         head, width = tower.under("head"), self.positions.shape[1]
         weight, bias = head["attention.in_proj_weight"], head["attention.in_proj_bias"]
-        self.probe = functional.linear(head["probe"], weight[:width], bias[:width]).to(self.dtype)
+        self.probe = functional.linear(head["probe"], weight[:width], bias[:width]).to(precision())
         self.project = head.dense(weight[width:], bias[width:])
         self.mix, self.perceptron = head.linear("attention.out_proj"), head.perceptron("layernorm")
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(pictures, width), from normalised (pictures, rows, columns, 3)."""
         patches = pixels.unfold(1, self.patch, self.patch).unfold(2, self.patch, self.patch)
-        tokens = self.embed(patches.to(self.dtype).flatten(3).flatten(1, 2)) + self.positions
+        tokens = functional.linear(patches.flatten(3).flatten(1, 2), *self.embed) + self.positions
         seen = self.project(self.norm(self.blocks(tokens)))
         probe = self.probe.expand(len(pixels), -1, -1)
         pooled = self.mix(attention(probe, seen, self.blocks.heads)).float()
