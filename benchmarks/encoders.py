@@ -53,7 +53,7 @@ def decoding(scratch):
             video = _write_large(scratch / f"{name} {style}.mp4", size, options)
             began = time.perf_counter()
             with av.open(video) as file:
-                file.streams.video[0].thread_type = "AUTO"
+                file.streams.video[0].codec_context.thread_type = "AUTO"
                 pictures = [f.to_image() for at, f in enumerate(file.decode()) if at % 30 == 0]
             plain_decoding = time.perf_counter() - began
             plain, took = _plain_rows(pictures)
@@ -173,8 +173,8 @@ def _write_large(path, size, options):
     count, once = 30 * _FOOTAGE_SECONDS, path.with_suffix(".once.mp4")
     with av.open(min((data() / "handwash/videos").iterdir())) as source, av.open(once, "w") as file:
         stream = file.add_stream("libx264", 30, options | _QUICK)
-        stream.width, stream.height = size
-        stream.bit_rate = 5 * size[0] * size[1]
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.bit_rate = 5 * size[0] * size[1]
         for at, frame in zip(range(count), source.decode(video=0)):
             planes = frame.to_ndarray(width=size[0], height=size[1], format="yuv420p")
             grainy = np.minimum(planes, 249) + grain[at % len(grain)]

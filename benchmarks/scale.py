@@ -9,8 +9,7 @@ from benchmarks.measuring import command, report
 def large_inputs(scratch):
     for minutes in (24, 240):
         with av.open(video := scratch / f"{minutes}.mp4", "w") as file:
-            stream = file.add_stream("libx264", 1, {"preset": "ultrafast"})
-            stream.width, stream.height = 320, 240
+            stream = file.add_stream("libx264", 1, {"preset": "ultrafast"}, width=320, height=240)
             for second in range(60 * minutes):
                 file.mux(
                     stream.encode(

@@ -57,8 +57,7 @@ def write_video(
 ):
     """A video whose frame i is shown from times[i] and has the grey level 8 * i, modulo 256."""
     with av.open(path, "w", **container) as file:
-        stream = file.add_stream(codec, 10, options or {})
-        stream.width, stream.height = size
+        stream = file.add_stream(codec, 10, options or {}, width=size[0], height=size[1])
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)

@@ -101,8 +101,8 @@ def test_stills_and_clips_show_their_steps_and_stay_in_their_folder(tmp_path):
 
 def test_a_clip_keeps_its_sound(tmp_path):
     with av.open(tmp_path / "v.mp4", "w") as file:
-        video, audio = file.add_stream("libx264", 5), file.add_stream("aac", 8000)
-        video.width = video.height = 32
+        video = file.add_stream("libx264", 5, width=32, height=32)
+        audio = file.add_stream("aac", 8000)
         for _ in range(50):
             file.mux(video.encode(av.VideoFrame(32, 32)))
         sound = av.AudioFrame.from_ndarray(np.zeros((1, 80_000), np.float32), "fltp", "mono")

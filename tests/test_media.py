@@ -42,6 +42,15 @@ def test_a_browser_recording_without_a_duration_is_read_to_its_end(tmp_path):
     assert numbers(frames_at_rate(path, 1)) == [0, 10, 20]
 
 
+def test_a_tag_in_an_old_encoding_is_no_obstacle(tmp_path):
+    path = write_video(
+        tmp_path / "a.mp4", STEADY, prepare=lambda s: s.container.metadata.update(title="Creme")
+    )
+    before, after = path.read_bytes().split(b"Creme")
+    path.write_bytes(before + "Crème".encode("latin-1") + after)
+    assert numbers(frames_at_rate(path, 1)) == [0, 10, 20]
+
+
 def test_a_video_shorter_than_a_row_has_one(tmp_path):
     assert numbers(frames_at_rate(write_video(tmp_path / "a.mp4", [0]), 1)) == [0]
 
@@ -129,8 +138,7 @@ def test_pictures_look_as_a_viewer_shows_them(tmp_path, name, mode, colour, show
 def write_levels(path, luma, pixel_format, size=(64, 48), prepare=None):
     """Lossless frames of one raw luma value and no colour."""
     with av.open(path, "w") as file:
-        stream = file.add_stream("ffv1", 2)
-        stream.width, stream.height, stream.pix_fmt = *size, pixel_format
+        stream = file.add_stream("ffv1", 2, width=size[0], height=size[1], pix_fmt=pixel_format)
         for _ in range(4):
             frame = av.VideoFrame(*size, pixel_format)
             for at, plane in enumerate(frame.planes):

@@ -69,8 +69,7 @@ def rendered(data, tmp_path_factory):
         rows = list(csv.DictReader(file))[:3]
     path = tmp_path_factory.mktemp("stills") / "sandwich.mp4"
     with av.open(path, "w") as video:
-        stream = video.add_stream("libx264", 1)
-        stream.width, stream.height = 400, 300
+        stream = video.add_stream("libx264", 1, width=400, height=300)
         for row in rows:
             for _ in range(5):
                 video.mux(

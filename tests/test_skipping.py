@@ -32,8 +32,7 @@ def write_panning(path, codec, options, *, first=0, uneven=False):
     texture = chance.integers(0, 255, (16, 120, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     gaps = chance.choice([10, 33, 90], 330) if uneven else np.full(330, 33)
     with av.open(path, "w") as file:
-        stream = file.add_stream(codec, 30, options)
-        stream.width, stream.height = 96, 64
+        stream = file.add_stream(codec, 30, options, width=96, height=64)
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         for at, time in enumerate(gaps.cumsum().tolist()):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(texture[:, at : at + 96]))

@@ -59,9 +59,9 @@ def render_take(
     """Write a video of `steps`, each so many seconds long, in a room chosen by `chance`."""
     with replacing(path) as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", _FRAME_RATE, {"preset": "veryfast"})
-        stream.width, stream.height = _SIZE
+        stream.codec_context.width, stream.codec_context.height = _SIZE
         for picture in _frames(steps, lengths, chance):
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))  # type: ignore[no-untyped-call]
+            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode())
 
 

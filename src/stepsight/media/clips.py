@@ -11,22 +11,23 @@ from stepsight.files import replacing
 from stepsight.media.video import frames_at, opened
 
 _SAMPLE_RATE = 48_000
+_QUALITY = {"preset": "veryfast", "crf": "20"}
 
 
 def write_clip(source: Path, start: float, end: float, target: Path) -> None:
     """An upright MP4 with sound, re-encoded so that it begins at `start` and not at a keyframe."""
     with opened(source) as reader:
-        rate = min(Fraction(reader.stream.guessed_rate or 25), Fraction(60)).limit_denominator(1001)
+        rate = Fraction(min(float(reader.stream.guessed_rate or 25), 60)).limit_denominator(1001)
         has_sound = bool(reader.container.streams.audio)
     times = [start + float(at / rate) for at in range(max(1, round((end - start) * rate)))]
     pictures = frames_at(source, times, slack=end - start)
     first = next(pictures)
+    width, height = (side + side % 2 for side in first.size)
     with replacing(target) as file, av.open(file, "w", format="mp4") as clip:
-        video = clip.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
-        video.width, video.height = (side + side % 2 for side in first.size)
+        video = clip.add_stream("libx264", rate, _QUALITY, width=width, height=height)
         audio = clip.add_stream("aac", _SAMPLE_RATE) if has_sound else None
         for picture in itertools.chain([first], pictures):
-            clip.mux(video.encode(av.VideoFrame.from_image(picture)))  # type: ignore[no-untyped-call]
+            clip.mux(video.encode(av.VideoFrame.from_image(picture)))
         clip.mux(video.encode())
         if audio:
             for sound in _sound(source, start, end):

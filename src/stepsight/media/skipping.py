@@ -31,7 +31,8 @@ def wanted_frames(
 ) -> Iterator[av.VideoFrame]:
     """The first frame, the last, those that are `wanted`, and some of the others."""
     containers = stream.container.format.name.split(",")
-    if stream.codec.canonical_name not in _CODECS or _CONTAINERS.isdisjoint(containers):
+    codec = stream.codec_context.codec.canonical_name
+    if codec not in _CODECS or _CONTAINERS.isdisjoint(containers):
         raise LostFrameError
     origin, due, unit = None, set[int](), float(stream.time_base or 1)
     for group, following in itertools.pairwise(itertools.chain(_groups(packets), [[]])):

@@ -98,10 +98,7 @@ def opened(path: Path) -> Iterator["VideoReader"]:
     try:
         # A file object keeps FFmpeg from reading a name as a protocol; the empty whitelist
         # keeps a playlist in disguise from opening anything else.
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=_NO_PROTOCOLS, metadata_errors="ignore") as container,
-        ):
+        with path.open("rb") as file, av.open(file, "r", options=_NO_PROTOCOLS) as container:
             yield VideoReader(path, container)
     except (av.FFmpegError, OSError) as error:
         raise UnreadableFileError(path, f"not a readable video ({error.strerror})") from error
@@ -117,13 +114,13 @@ class VideoReader:
         if not streams:
             raise UnreadableFileError(path, "it has no video stream")
         self.path, self.container, self.stream = path, container, streams[0]
-        if self.stream.codec_context is None:
+        if (decoder := self.stream.codec_context) is None:
             raise UnreadableFileError(path, "its video codec is not known")
-        if self.stream.width * self.stream.height > limits.PICTURE_PIXELS:
+        if decoder.width * decoder.height > limits.PICTURE_PIXELS:
             raise UnreadableFileError(
                 path, f"the limit is {limits.PICTURE_PIXELS:,} pixels a frame"
             )
-        self.stream.thread_type = "AUTO"
+        decoder.thread_type = "AUTO"
         self.declared = container.duration / av.time_base if container.duration else None
         if self.declared and self.declared > limits.VIDEO_SECONDS:
             raise UnreadableFileError(path, _TOO_LONG)
