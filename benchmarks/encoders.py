@@ -13,6 +13,7 @@ import torch
 import stepsight
 from benchmarks.measuring import agreement, command, cook, data, measured, report, seconds
 from stepsight import Corpus
+from stepsight.device import precision
 from stepsight.encoders import DEFAULT_CAPTIONER, DEFAULT_ENCODER
 from stepsight.encoders.captions import captioner, prompt_for
 from stepsight.encoders.hub import locate
@@ -33,12 +34,12 @@ def embedding(scratch):
     pictures = [picture for video in videos for picture in frames_at_rate(video, 1)]
     plain, took = _plain_rows(pictures)
     report(f"plain float32 loop, {len(pictures):,} pictures", _rate(len(pictures), took))
-    for precision in ("", "bfloat16", "float32"):
-        folder = scratch / f"corpus {precision}".strip()
-        with patch.dict(os.environ, STEPSIGHT_PRECISION=precision):
+    for name in ("", str(precision()).removeprefix("torch.")):
+        folder = scratch / f"corpus {name}".strip()
+        with patch.dict(os.environ, STEPSIGHT_PRECISION=name):
             _, ours, peak = command("add", folder, *videos)
         report(
-            f"add, {precision or 'default'}",
+            f"add, {name or 'default'}",
             f"{_rate(len(pictures), ours)}, {took / ours:.1f} times plain, {peak:.2f} GB, "
             f"{_agreement(folder, plain)}",
         )

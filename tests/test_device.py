@@ -44,10 +44,10 @@ def test_a_gpu_is_chosen_unless_another_device_is_named(machine, hardware, chose
     ("hardware", "dtype", "int8"),
     [
         ({}, torch.float32, False),
-        ({"instructions": ["avx_vnni"]}, torch.float32, True),
-        ({"instructions": ["avx512_bf16", "avx512_vnni"]}, torch.bfloat16, True),
-        ({"instructions": ["avx_vnni"], "STEPSIGHT_PRECISION": "bfloat16"}, torch.bfloat16, False),
-        ({"instructions": ["avx512_bf16", "avx512_vnni"], "mps": 1}, torch.float32, False),
+        ({"instructions": ["avx2"]}, torch.float32, True),
+        ({"instructions": ["avx2", "avx512_bf16"]}, torch.bfloat16, True),
+        ({"instructions": ["avx2"], "STEPSIGHT_PRECISION": "bfloat16"}, torch.bfloat16, False),
+        ({"instructions": ["avx2", "avx512_bf16"], "mps": 1}, torch.float32, False),
     ],
 )
 def test_precision_follows_the_hardware(machine, hardware, dtype, int8):
@@ -55,9 +55,9 @@ def test_precision_follows_the_hardware(machine, hardware, dtype, int8):
     assert (device.precision(), device.uses_int8()) == (dtype, int8)
 
 
-def test_int8_is_refused_where_its_sums_would_overflow(machine):
-    machine(instructions=["avx2"], STEPSIGHT_PRECISION="int8")
-    with pytest.raises(StepsightError, match="VNNI"):
+def test_int8_is_refused_on_other_processors(machine):
+    machine(instructions=["neon"], STEPSIGHT_PRECISION="int8")
+    with pytest.raises(StepsightError, match="AVX2"):
         device.uses_int8()
 
 

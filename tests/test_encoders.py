@@ -13,7 +13,7 @@ import transformers
 from PIL import Image
 
 from stepsight import StepsightError
-from stepsight.device import uses_int8
+from stepsight.device import has_vnni, uses_int8
 from stepsight.encoders import DEFAULT_CAPTIONER, DEFAULT_ENCODER, DEFAULT_PHRASE_ENCODER
 from stepsight.encoders.captions import Captioner
 from stepsight.encoders.hub import locate
@@ -97,7 +97,15 @@ def test_int8_products_survive_a_huge_channel_and_a_row_of_zeros(dtype, width):
     tokens[0, 0] = 0
     exact = torch.nn.functional.linear(tokens, weight, bias)
     found = Int8Linear(weight, bias, dtype)(tokens.to(dtype))
-    assert ((found - exact).norm(dim=2) / exact.norm(dim=2)).max() < 0.02
+    assert ((found - exact).norm(dim=2) / exact.norm(dim=2)).max() < (0.02 if has_vnni() else 0.025)
+
+
+@needs_int8
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_int8_products_do_not_overflow(sign):
+    spikes = torch.eye(64).repeat(1, 12)[:1].expand(32, -1)  # rotated, every entry is the peak
+    found = Int8Linear(sign * spikes, None, torch.float32)(spikes[None])
+    assert torch.allclose(found, torch.tensor(12.0 * sign), rtol=1e-4)
 
 
 def test_clip_is_run_by_transformers(tmp_path):

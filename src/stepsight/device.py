@@ -25,11 +25,16 @@ def precision() -> torch.dtype:
 
 
 def uses_int8() -> bool:
-    """Whether frozen picture models multiply in 8 bits: on processors with VNNI instructions."""
-    possible = device().type == "cpu" and _processor_has("avx512_vnni", "avx_vnni")
+    """Whether frozen picture models multiply in 8 bits: on x86 processors from AVX2 on."""
+    possible = device().type == "cpu" and _processor_has("avx2")
     if (asked := _asked_precision()) == "int8" and not possible:
-        raise StepsightError("STEPSIGHT_PRECISION=int8 needs a processor with VNNI instructions")
+        raise StepsightError("STEPSIGHT_PRECISION=int8 needs a processor with AVX2 instructions")
     return possible and asked in (None, "int8")
+
+
+def has_vnni() -> bool:
+    """Whether the processor sums 8-bit products straight into 32 bits."""
+    return _processor_has("avx512_vnni", "avx_vnni")
 
 
 def autocast() -> AbstractContextManager[object]:

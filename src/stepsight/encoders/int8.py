@@ -11,10 +11,14 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from stepsight.device import has_vnni
+
 # Wider blocks spread outliers a little better, and cost more to rotate.
 _BLOCK = 64
 # One short of the most, since a scale in bfloat16 may be rounded down.
 _LEVELS = 126
+# Without VNNI, two products are first summed in 16 bits, which larger weights would overflow.
+_NARROW_LEVELS = 64
 _SAME_SIZE = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 
@@ -25,14 +29,15 @@ class Int8Linear(nn.Module):
         super().__init__()
         rotation = _hadamard(math.gcd(weight.shape[1], _BLOCK))
         # Entries of 1 and -1 are exact in any precision, so the weights carry the whole factor.
-        levels, scales = _quantised(_rotated(weight.float(), rotation / len(rotation)))
+        rotated = _rotated(weight.float(), rotation / len(rotation))
+        levels, scales = _quantised(rotated, _LEVELS if has_vnni() else _NARROW_LEVELS)
         self.rotation, self.scales = rotation.to(dtype), scales.flatten()
         self.packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self.zeros = torch.zeros(len(weight), dtype=torch.int64)
         self.offsets = (self.zeros if bias is None else bias.detach()).to(dtype)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        levels, scales = _quantised(_rotated(tokens, self.rotation))
+        levels, scales = _quantised(_rotated(tokens, self.rotation), _LEVELS)
         # oneDNN is fast only on unsigned inputs; flipping the top bit adds 128.
         unsigned = levels.view(torch.uint8).bitwise_xor_(128)
         weights = self.packed, self.scales, self.zeros, None
@@ -46,11 +51,11 @@ def _rotated(rows: Tensor, rotation: Tensor) -> Tensor:
     return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
 
 
-def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
+def _quantised(rows: Tensor, levels: int) -> tuple[Tensor, Tensor]:
     """Signed bytes, and each row's scale. It overwrites `rows`."""
     # Positive floats sort as their bits do, and the largest integer is found much faster.
     peaks = rows.abs().view(_SAME_SIZE[rows.dtype]).amax(-1, keepdim=True).view(rows.dtype)
-    scales = peaks.clamp_(min=1e-20).div_(_LEVELS)
+    scales = peaks.clamp_(min=1e-20).div_(levels)
     return rows.div_(scales).round_().to(torch.int8), scales
 
 
