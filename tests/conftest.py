@@ -29,6 +29,17 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def two_threads():
+    """`make test` gives each of its processes one."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

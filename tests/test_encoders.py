@@ -59,6 +59,7 @@ def plain_rows(stills):
 
 
 @pytest.mark.parametrize(("precision", "least"), [("float32", 0.99999), ("", 0.995)])
+@pytest.mark.usefixtures("two_threads")
 def test_the_default_encoder_agrees_with_transformers(
     stills, plain_rows, monkeypatch, precision, least
 ):
@@ -202,6 +203,7 @@ def test_known_sentences_load_no_model_and_do_not_depend_on_their_company():
     assert np.array_equal(later.embed_afresh(TEXTS[:1])[0], together[0])
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_threads_keep_order_read_little_ahead_and_give_their_cores_back():
     before, read = torch.get_num_threads(), []
     items = (read.append(number) or number for number in range(1000))
