@@ -16,7 +16,7 @@ from tests.making import QUICK, write_csv
 def handwash(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("handwash")
     videos, steps = data / "handwash/videos", data / "handwash/steps.csv"
-    stepsight.add(folder / "corpus", [videos], steps=steps, rate=0.5)  # half the wait
+    stepsight.add(folder / "corpus", [videos], steps=steps, rate=0.25)  # steps last about 20 s
     stepsight.train(folder / "corpus", folder / "model")
     return folder
 
@@ -123,6 +123,7 @@ def test_handwash_is_planned_from_its_video_files(
     assert plans[0]["steps"] == [label.step for label in labels]
 
 
+@pytest.mark.slow
 def test_stills_are_captioned_and_a_text_model_captions_new_pictures(run, data, tmp_path):
     with (data / "stills/stills.csv").open(encoding="utf-8") as file:
         header, *rows = list(csv.reader(file))[:13]

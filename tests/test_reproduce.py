@@ -9,6 +9,7 @@ from stepsight.evaluation import planning_tables
 from stepsight.evaluation.tables import Cell, ResultTable
 
 
+@pytest.mark.slow
 def test_every_table_is_written_and_a_second_run_trains_nothing(
     run, corpus, tmp_path, quick_recipe, monkeypatch
 ):
