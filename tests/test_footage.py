@@ -16,7 +16,7 @@ from tests.making import QUICK, write_csv
 def handwash(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("handwash")
     videos, steps = data / "handwash/videos", data / "handwash/steps.csv"
-    stepsight.add(folder / "corpus", [videos], steps=steps, rate=0.25)  # steps last about 20 s
+    stepsight.add(folder / "corpus", [videos], steps=steps, rate=0.5)  # half the wait
     stepsight.train(folder / "corpus", folder / "model")
     return folder
 
